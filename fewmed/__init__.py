@@ -1,0 +1,43 @@
+"""Medical image segmentation when labels are scarce. Each name is imported on first use."""
+
+__version__ = "0.1.0"
+
+from importlib import import_module
+from typing import Any
+
+_NAMES = {
+    "scans.scan": ["Scan"],
+    "scans.read": ["read_scan", "read_labels"],
+    "losses.regions": ["cross_entropy_loss", "dice_loss"],
+    "losses.hausdorff": ["average_hausdorff_loss", "hausdorff_loss", "boundary_loss", "hausdorff_dt_loss"],
+    "meta.learners": ["MetaLearner", "MAML", "MetaSGD", "MetaCurvature", "MetaKFO", "BMKFO"],
+    "fewshot.support": ["Support", "infer_support"],
+    "fewshot.segmenter": ["Segmenter", "Prediction"],
+    "fewshot.oneshot": ["OneShotSegmenter"],
+    "echo.criteria": ["check_anatomy"],
+    "jobs.methods": ["choose_segmenter", "save_fitted", "load_fitted"],
+    "jobs.demo": ["demo"],
+    "jobs.segment": ["segment"],
+    "jobs.volumes": ["volumes"],
+    "jobs.suggest": ["suggest"],
+    "jobs.score": ["score"],
+    "jobs.prepare": ["prepare_chaos"],
+    "jobs.benchmark": ["benchmark"],
+    "jobs.train": ["train"],
+    "jobs.echo_check": ["echo_check", "echo_ef"],
+    "jobs.echo_benchmark": ["echo_benchmark"],
+    "jobs.echo_segment": ["echo_segment"],
+    "jobs.echo_train": ["echo_train", "train_constrained"],
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fewmed' has no attribute '{name}'")
+    return getattr(import_module(f"fewmed.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
