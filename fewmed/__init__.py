@@ -28,6 +28,10 @@ _NAMES = {
     "jobs.echo_benchmark": ["echo_benchmark"],
     "jobs.echo_segment": ["echo_segment"],
     "jobs.echo_train": ["echo_train", "train_constrained"],
+    "reproduce.running": ["reproduce_results"],
+    "widgets.browse": ["browse"],
+    "widgets.hearts": ["EchoBrowser"],
+    "widgets.explorers": ["SuperpixelExplorer", "LossExplorer"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_MODULES)

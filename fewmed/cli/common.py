@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Out', 'Overwrite', 'AsJson', 'Device', 'Seed', 'Profile', 'Changes', 'Cases', 'Workers', 'Cluster', 'new_app',
-           'settings_from', 'show']
+           'numbers', 'pairs_from', 'settings_from', 'show']
 
 # %% ../../nbs/cli/common.ipynb #61bd1852
 import sys
@@ -60,13 +60,23 @@ def new_app(help: str) -> typer.Typer:
     )
 
 
-def settings_from(pairs: list[str] | None, kind: Any, profile: str, **named: Any) -> dict[str, Any]:
-    """`--set` pairs, and the options of their own that were given, checked against `kind`."""
+def numbers(text: str | None) -> list[int] | None:
+    from fewmed.fewshot.support import parse_ranges
+
+    return None if text is None else parse_ranges(text)
+
+
+def pairs_from(pairs: list[str] | None) -> dict[str, Any]:
     for pair in pairs or []:
         if "=" not in pair or pair.startswith("profile="):
             raise ValueError(f"--set takes a setting as NAME=VALUE, got '{pair}'")
-    changes = dict(pair.split("=", 1) for pair in pairs or []) | {
-        k: v for k, v in named.items() if v is not None
+    return dict(pair.split("=", 1) for pair in pairs or [])
+
+
+def settings_from(pairs: list[str] | None, kind: Any, profile: str, **named: Any) -> dict[str, Any]:
+    """`--set` pairs, and the options of their own that were given, checked against `kind`."""
+    changes = pairs_from(pairs) | {
+        name: value for name, value in named.items() if value is not None
     }
     kind.of(profile, **changes)
     return changes

@@ -27,6 +27,7 @@ from fewmed.cli.common import (
     Seed,
     Workers,
     new_app,
+    numbers,
     settings_from,
     show,
 )
@@ -59,11 +60,15 @@ Series = Annotated[
 
 
 class _WithSupportPairs(TyperCommand):
-    """typer has no type for a repeated option of two values, so this sets their number."""
+    """typer has no repeated option of two values, so `--support A B` becomes two options."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        next(param for param in self.params if param.name == "support").nargs = 2
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for index in reversed([i for i, argument in enumerate(args) if argument == "--support"]):
+            pair = args[index + 1 : index + 3]
+            if len(pair) < 2 or any(path.startswith("--") for path in pair):
+                ctx.fail("--support takes two paths: an image and its labels.")
+            args.insert(index + 2, "--support")
+        return super().parse_args(ctx, args)
 
 
 @app.command()
@@ -128,7 +133,8 @@ def segment(
     """Segment scans from one or more labelled examples."""
     options = {**locals(), "workers": workers or 1, "label_tables": label_table}
     del options["support"], options["label_table"]
-    show(fewmed.segment(supports=support or (), **options))
+    paths = support or []
+    show(fewmed.segment(supports=[paths[i : i + 2] for i in range(0, len(paths), 2)], **options))
 
 
 @app.command()
@@ -171,12 +177,6 @@ def chaos(source: Path, dest: Path, overwrite: Overwrite = False) -> None:
     show(fewmed.prepare_chaos(source, dest, overwrite=overwrite))
 
 
-def _numbers(text: str | None) -> list[int] | None:
-    from fewmed.fewshot.support import parse_ranges
-
-    return None if text is None else parse_ranges(text)
-
-
 @app.command()
 def benchmark(
     data: Data,
@@ -207,7 +207,7 @@ def benchmark(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a method on a data set's folds."""
-    options = {**locals(), "folds": _numbers(folds)}
+    options = {**locals(), "folds": numbers(folds)}
     del options["latex"], options["as_json"]
     result = fewmed.benchmark(**options)
     show(result.latex() if latex else result, result.as_json() if as_json else None)
@@ -250,7 +250,7 @@ def train(
     chosen = settings_from(changes, FewShotSettings, profile, meta=meta, steps=steps, seed=seed)
     if dry_run:
         return show(None, FewShotSettings.of(profile, **chosen).model_dump())
-    where = {"fold": fold, "setting": setting, "held_out": _numbers(held_out) or (), "start": start}
+    where = {"fold": fold, "setting": setting, "held_out": numbers(held_out) or (), "start": start}
     show(
         fewmed.train(
             data,

@@ -69,6 +69,8 @@ def _measures(heart: Array, rules: str, pixels: int) -> Iterator[Measure]:
 
 def _heart_box(labels: Array) -> tuple[slice, slice]:
     """A margin of one pixel keeps what lies round the heart, which is all that any measure needs."""
+    if any(((edge == LV) | (edge == MYO)).any() for edge in (labels[[0, -1]], labels[:, [0, -1]])):
+        return slice(None), slice(None)  # the authors' gap then counts pixels far from the heart
     x, y, width, height = cv2.boundingRect(labels)
     return slice(max(y - 1, 0), y + height + 1), slice(max(x - 1, 0), x + width + 1)
 

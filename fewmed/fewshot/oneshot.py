@@ -46,6 +46,13 @@ class P:
     resnap = 0
     sparse_rough = 0.45
     snap_pool = True
+    track = False
+    tscore = 0.2
+    tiou = 0.5
+    tq = 0.5
+    amb = 0
+    fast_rough = 0.45
+    track_final = False
 
 
 def _smoothed(maps: Tensor, weight: float) -> Tensor:
@@ -102,7 +109,49 @@ class OneShotSegmenter(Segmenter):
             )
         return keep_parts(classes, self.parts, strength)
 
-    def _find(self, view: View, features: Tensor, snap: bool) -> Finding:
+    def _tracked(self, view, scores, rough):
+        out = np.zeros_like(rough)
+        up = lambda t: F.interpolate(t[None, None], rough.shape[1:], mode="bilinear")[0, 0].numpy()
+        for k in range(1, len(self.values) + 1):
+            if not (rough == k).any():
+                continue
+            start = int(
+                np.argmax([(up(s) ** 3 * (r == k)).sum() for s, r in zip(scores[:, k - 1], rough)])
+            )
+            seed = up(self.snapper(view.images[start], [rough[start] == k])[0][0]) > 0
+            out[start][seed] = k
+            for step in (1, -1):
+                previous, z = seed, start + step
+                while 0 <= z < len(rough):
+                    score = up(scores[z, k - 1])
+                    prompts = [previous, (rough[z] == k), previous & (score > 0.3)]
+                    logits, quality = self.snapper(view.images[z], prompts)
+                    best, chosen = 0, None
+                    for l, q in zip(logits, quality):
+                        m = up(l) > 0
+                        if (
+                            m.sum() < 20
+                            or q < P.tq
+                            or score[m].mean() < P.tscore
+                            or (m & previous).sum() < P.tiou * m.sum()
+                        ):
+                            continue
+                        value = (
+                            float(q)
+                            + (m & previous).sum() / (m | previous).sum()
+                            + score[m].mean()
+                            + 0.5
+                            * (m & (rough[z] == k)).sum()
+                            / max((m | (rough[z] == k)).sum(), 1)
+                        )
+                        if value > best:
+                            best, chosen = value, m
+                    if chosen is None:
+                        break
+                    out[z][chosen], previous, z = k, chosen, z + step
+        return out
+
+    def _find(self, view: View, features: Tensor, snap: bool, track: bool = False) -> Finding:
         scores = _smoothed(
             torch.stack([self.head(plane) for plane in features]).movedim(-1, 1), P.zs
         )
@@ -113,12 +162,18 @@ class OneShotSegmenter(Segmenter):
             ]
         )
         scores = scores * ((peaks > P.absent) / peaks.clamp(P.floor, 1))[:, None, None]
-        rough = self._decide(scores, view, P.rough if self.whole else P.sparse_rough)
+        rough = self._decide(
+            scores,
+            view,
+            P.fast_rough if not snap else P.rough if self.whole or self.taught else P.sparse_rough,
+        )
         count = len(self.values)
         disputed = torch.zeros(len(rough), LOGITS_PX, LOGITS_PX, dtype=torch.bool)
         facts = {}
         classes = rough
-        if snap:
+        if track:
+            classes = self._tracked(view, scores, rough)
+        elif snap:
             fine = F.interpolate(scores, (LOGITS_PX, LOGITS_PX), mode="bilinear")
             sums = torch.zeros(3, count)
             for index, (image, plane) in enumerate(zip(view.images, rough)):
@@ -174,13 +229,13 @@ class OneShotSegmenter(Segmenter):
             .int()
             .tolist()
         )
-        self.head = Examples.joined(given).head(0.1)
+        self.head, self.taught = Examples.joined(given).head(0.1), False
         for _ in range(P.rounds if unlabelled else 0):
             pseudo = []
             for scan in progress(unlabelled, "learning from unlabelled scans"):
                 view = view_of(scan)
                 features = self._features(view)
-                found = self._find(view, features, P.snap_pool)
+                found = self._find(view, features, P.snap_pool, P.track and not self.taught)
                 usable = F.adaptive_avg_pool2d(found.disputed.float(), features.shape[1:3]) < 0.2
                 pseudo.append(
                     (
@@ -198,9 +253,10 @@ class OneShotSegmenter(Segmenter):
             self.head = Examples.joined([*given, *(p[1] for p in pseudo if p[0] >= cut)]).head(
                 P.ridge2
             )
+            self.taught = True
 
     @torch.no_grad()
     def label(self, scan: Scan, slices: Sequence[int] | None) -> Prediction:
         view = view_of(scan, slices)
-        self.last = found = self._find(view, self._features(view), not self.fast)
+        self.last = found = self._find(view, self._features(view), not self.fast, P.track_final)
         return Prediction(view.restored(found.classes, self.values), scan.affine)

@@ -142,8 +142,12 @@ def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: s
         len(beats) // 2 :
     ][:1]
     stored = [asdict(discs) for beat in typical for discs in (beat.ed, beat.es)]
+    arrows = [
+        {fault.criterion: fault.at for fault in verdict.before.faults} for verdict in verdicts
+    ]
     facts = {
         "frames": frames,
+        "faults": arrows,
         "loop": row,
         "discs": stored,
         "spacing_mm": loop.spacing_mm,

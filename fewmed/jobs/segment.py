@@ -117,7 +117,12 @@ def _pool(sources: Sequence[Source], supports: Sequence[Support], strict: bool) 
 
 
 def _described(support: Support, with_paths: bool) -> Row:
-    paths = {"image": support.image.name, "labels": support.labels.name} if with_paths else {}
+    names = (
+        {"image": Path(support.image.name), "labels": Path(support.labels.name)}
+        if with_paths
+        else {}
+    )
+    paths = {role: path.absolute() if path.exists() else path for role, path in names.items()}
     return {**paths, "labelled_slices": support.slices, "reading": support.reading()}
 
 
@@ -233,6 +238,7 @@ def segment(
         folder.save_record(
             method=settings["method"],
             seed=settings.get("seed"),
+            series=series,
             supports=[_described(support, cases is None) for support in learnt],
             structures=[asdict(structure) for structure in structures],
         )

@@ -124,12 +124,16 @@ def run_all(
     *,
     workers: int = 1,
     cluster: str | None = None,
+    fresh: bool = False,
 ) -> Iterator[tuple[Task, Done | Failure]]:
-    """`(task, work(task))` as each ends, on `workers` processes or the Dask scheduler at `cluster`."""
+    """`(task, work(task))` as each ends, on `workers` processes or the Dask scheduler at `cluster`.
+
+    One worker is this process, unless `fresh` asks for a new one.
+    """
     if workers < 1:
         raise ValueError(f"workers must be at least 1, got {workers}")
     if cluster:
         return _on_cluster(work, tasks, cluster)
-    if min(workers, len(tasks)) > 1:
+    if tasks and (fresh or min(workers, len(tasks)) > 1):
         return _on_processes(work, tasks, min(workers, len(tasks)))
     return ((task, attempt(work, task)) for task in tasks)

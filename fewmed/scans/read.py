@@ -57,6 +57,8 @@ def _volume_shape(shape: Sequence[int], path: Path, frames: bool = False) -> tup
 def _read_nifti(path: Path, frames: bool) -> Scan:
     with decoding(path, "NIfTI"):
         image: Any = nib.load(path, mmap=False)
+        if not isinstance(image, nib.Nifti1Image):  # NIfTI-2 is a subclass; CIFTI is not
+            raise ValueError("it holds no volume")
     shape = _volume_shape(image.shape, path, frames)
     if image.get_data_dtype().kind not in "buif":
         raise ValueError(f"{path}: holds colour or complex values, not a grey-level scan")
@@ -170,14 +172,14 @@ def _read_mask_folder(folder: Path, image: Scan) -> Array:
     """One PNG a slice. With DICOM, a mask goes with the file of its name, or else of its rank."""
     masks = [path for path in listing(folder) if suffix(path) == ".png"]
     slices = {stem(Path(name)): index for index, name in enumerate(image.files)}
-    if masks and all(stem(path) in slices for path in masks):
-        places = [slices[stem(path)] for path in masks]
-    elif len(masks) == image.shape[0]:
-        places = sorted(range(len(masks)), key=lambda i: natural_order(image.files[i : i + 1]))
-    else:
+    if len(masks) != image.shape[0]:
         raise ValueError(
             f"{folder}: holds {len(masks)} PNG masks, but {image.name} has {image.shape[0]} slices"
         )
+    if all(stem(path) in slices for path in masks):
+        places = [slices[stem(path)] for path in masks]
+    else:
+        places = sorted(range(len(masks)), key=lambda i: natural_order(image.files[i : i + 1]))
     labels = np.zeros(image.shape, np.uint16)
     for path, place in zip(masks, places):
         plane = read_mask_picture(path)

@@ -58,7 +58,12 @@ class Accelerator:
     def __init__(self, device: torch.device, tuned: bool = True) -> None:
         self.device, self.tuned = device, tuned and device.type == "cuda"
         self.layout = torch.channels_last if tuned else torch.contiguous_format
-        self.half = self.tuned and torch.cuda.is_bf16_supported(including_emulation=False)
+        native = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if self.tuned
+            else device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        )
+        self.half = tuned and native
 
     def place(self, network: nn.Module) -> None:
         network.to(self.device, memory_format=self.layout)  # type: ignore[call-overload]

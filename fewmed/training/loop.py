@@ -57,13 +57,7 @@ def _restore(method: Method, path: Path, device: torch.device) -> tuple[list[Row
     return log, saved["seconds"]
 
 
-def run_training(
-    method: Method,
-    folder: OutputFolder,
-    steps: int,
-    device: torch.device,
-    save_every_s: float = SAVE_EVERY_S,
-) -> None:
+def run_training(method: Method, folder: OutputFolder, steps: int, device: torch.device) -> None:
     """Train for `steps` steps in all, resuming from the folder's checkpoint if it has one.
 
     Raises `FloatingPointError` when a logged number is not finite; the last save stays whole.
@@ -89,7 +83,7 @@ def run_training(
         log.append(terms)
         if terms.get("stopped_early"):
             break
-        if time.monotonic() - saved_at >= save_every_s:
+        if time.monotonic() - saved_at >= SAVE_EVERY_S:
             columns = list(dict.fromkeys(name for row in log for name in row))
             table = np.array([[row.get(name, math.nan) for name in columns] for row in log])
             state = {

@@ -1,0 +1,53 @@
+"""DICOM files as scanners write them, made with pydicom."""
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+
+from fewmed.scans.dicom import LPS_TO_RAS
+
+PATIENT = {"PatientName": "Doe^Jane", "PatientID": "MRN-778812", "PatientBirthDate": "19701231"}
+
+
+def new_file(sop_class, **tags):
+    file = Dataset()
+    file.file_meta = FileMetaDataset()
+    file.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    file.update({"SOPClassUID": sop_class, "SOPInstanceUID": uid.generate_uid(), **PATIENT, **tags})
+    return file
+
+
+def write_series(folder, scan, prefix="IM", names=None, **tags):
+    """One file a slice; `tags` override those of a T2 series."""
+    folder.mkdir(parents=True, exist_ok=True)
+    affine, spacing = LPS_TO_RAS @ scan.affine, scan.spacing_mm
+    cosines = np.append(affine[:3, 2] / spacing[2], affine[:3, 1] / spacing[1])
+    common = {
+        **{"Modality": "MR", "SeriesDescription": "T2 SPIR", "SeriesNumber": 4, "EchoTime": 70, "RepetitionTime": 1900},
+        **{name: uid.generate_uid() for name in ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")},
+        "ImageOrientationPatient": cosines.round(7).tolist(),
+        "PixelSpacing": spacing[1:].round(6).tolist(),
+        "SliceThickness": 1,
+    }
+    paths = []
+    for index, plane in enumerate(scan.voxels):
+        file = new_file(uid.MRImageStorage, **common | tags)
+        file.ImagePositionPatient = (affine @ [index, 0, 0, 1])[:3].round(5).tolist()
+        file.set_pixel_data(np.ascontiguousarray(plane, np.int16), "MONOCHROME2", 16)
+        paths.append(folder / (names[index] if names else f"{prefix}{index:04}.dcm"))
+        file.save_as(paths[-1], enforce_file_format=True)
+    return paths
+
+
+def write_loop(path, frames, photometric, spacing_cm=None, **tags):
+    file = new_file(uid.UltrasoundMultiFrameImageStorage, Modality="US", **tags)
+    file.set_pixel_data(frames, photometric, 8)
+    if spacing_cm:
+        regions = [Dataset(), Dataset()]
+        for region, form, step in zip(regions, (4, 1), (0.5, spacing_cm)):  # a trace, then the tissue
+            region.RegionSpatialFormat, region.RegionDataType = form, 1
+            region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3
+            region.PhysicalDeltaX = region.PhysicalDeltaY = step
+        file.SequenceOfUltrasoundRegions = regions
+    file.save_as(path, enforce_file_format=True)
+    return path

@@ -1,0 +1,116 @@
+"""Kills, a full disk and a second writer: nothing finished is lost, nothing half-written looks finished."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fewmed
+from fewmed.datasets.echo_phantoms import write_echo_phantoms
+from fewmed.runs.folder import open_folder
+from fewmed.training import loop
+from fewmed.training.state import load_state, state_hash
+
+
+def die_at_a_write(count, job, arguments, options):
+    """Runs a job, and is killed between writing its `count`-th file and renaming it."""
+    writes, replace, loop.SAVE_EVERY_S = itertools.count(), Path.replace, 0
+    Path.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL) if next(writes) == count else replace(*paths)
+    getattr(fewmed, job)(*arguments, **options)
+
+
+def killed_until_done(job, *arguments, **options):
+    context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
+    context.set_forkserver_preload(["fewmed.jobs.train", "fewmed.jobs.echo_train", "fewmed.jobs.segment", "torch._dynamo"])
+    for kills in range(40):
+        process = context.Process(target=die_at_a_write, args=(rng.integers(2, 16), job, arguments, options))
+        process.start()
+        process.join()
+        if process.exitcode != -signal.SIGKILL:
+            assert process.exitcode == 0 and kills >= 2
+            return
+    pytest.fail("it made no progress")
+
+
+def weights(folder):
+    return state_hash(load_state(folder / "model.safetensors")), (folder / "log.csv").read_text()
+
+
+def test_few_shot_training_ends_as_if_never_killed(phantoms, tmp_path):
+    options = {"profile": "smoke", "steps": 10, "fold": 0, "device": "cpu"}
+    fewmed.train(phantoms, tmp_path / "whole", **options)
+    killed_until_done("train", phantoms, tmp_path / "killed", **options)
+    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("arm", ["semi-supervised", "teacher"])
+def test_echo_training_ends_as_if_never_killed(tmp_path, arm):
+    data = write_echo_phantoms(tmp_path / "data", 5, 32)
+    options = {"profile": "smoke", "arm": arm, "labelled": 0.5, "steps": 8, "device": "cpu"}
+    fewmed.echo_train(data, tmp_path / "whole", **options)
+    killed_until_done("echo_train", data, tmp_path / "killed", **options)
+    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
+
+
+def test_the_replay_buffer_is_resumed_too(tmp_path, monkeypatch):
+    import torch
+
+    images = np.random.default_rng(0).integers(0, 255, (12, 16, 16), np.uint8)
+
+    def train(out, stop_after=None):
+        calls = itertools.count()
+
+        def constraint(labels):
+            if next(calls) == stop_after:
+                raise KeyboardInterrupt
+            return labels.sum() % 2
+
+        torch.manual_seed(0)
+        network = torch.nn.Conv2d(1, 2, 3, padding=1, bias=False)
+        return fewmed.train_constrained(network, constraint, images[:4], images[:4] // 128, images, out=out, profile="smoke")
+
+    monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
+    assert train(tmp_path / "whole").series("buffer")[6] > 0
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "stopped", stop_after=30)
+    train(tmp_path / "stopped")
+    assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")
+
+
+def visible(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_a_cohort_goes_on_after_kills(phantoms, support, quick, tmp_path):
+    options = {"supports": [support[1:]], "method": quick[1]}
+    fewmed.segment(phantoms, out=tmp_path / "whole", **options)
+    killed_until_done("segment", phantoms, out=tmp_path / "killed", **options)
+    assert visible(tmp_path / "killed") == visible(tmp_path / "whole")
+
+
+def test_a_full_disk_and_a_second_writer(command, ok, phantoms, support, quick, tmp_path, monkeypatch):
+    job, writes = ("segment", phantoms, *support, *quick, "--out"), itertools.count()
+    ok(*job, tmp_path / "whole")
+
+    def fsync(descriptor):
+        if next(writes) > 13:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        ended = command(*job, tmp_path / "full")
+    left = visible(tmp_path / "full")
+    assert ended.code == 1 and "No space left" in ended.err and "volumes.csv" not in left and len(left) > 2
+    assert all(content == visible(tmp_path / "whole")[name] for name, content in left.items() if name != "run.json")
+    first = (tmp_path / "full" / "image_1_labels.nii.gz").stat().st_mtime_ns
+    ok(*job, tmp_path / "full")
+    assert visible(tmp_path / "full") == visible(tmp_path / "whole")
+    assert (tmp_path / "full" / "image_1_labels.nii.gz").stat().st_mtime_ns == first
+
+    with open_folder(tmp_path / "busy", "segment", {}):
+        assert "another fewmed run is writing" in command(*job, tmp_path / "busy", "--overwrite").err
