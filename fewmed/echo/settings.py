@@ -88,7 +88,7 @@ class EchoSettings(Settings):
         },
         "cpu": {
             "size": 128,
-            "steps": 1500,
+            "steps": 1200,
             "pretrain_steps": 500,
             "validate_every": 100,
             "patience": 0,

@@ -52,7 +52,7 @@ def _make_learner(params: Params, s: FewShotSettings) -> MetaLearner | None:
 
 def projected(features: Tensor, params: Params) -> Tensor:
     """Backbone features `(..., C, h, w)` through the head."""
-    return (params["head"] @ features.flatten(-2)).unflatten(-1, features.shape[-2:])
+    return nn.functional.conv2d(features, params["head"][..., None, None])
 
 
 def inner_loss(

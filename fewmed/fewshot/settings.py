@@ -63,7 +63,7 @@ class FewShotSettings(Settings):
         },
         "cpu": {
             "backbone": "resnet18",
-            "steps": 2000,
+            "steps": 1000,
             "tasks": 6,
             "optimiser": "adamw",
             "rate": 5e-4,

@@ -51,8 +51,9 @@ def binary_cross_entropy(margins: Tensor, masks: Tensor, background_weight: floa
 
     Each of the N maps is normalised by its own weights, and the result is their mean.
     """
-    weights = torch.where(masks, 1.0, background_weight).flatten(1)
-    errors = F.softplus(precise(margins) * torch.where(masks, -1.0, 1.0)).flatten(1)
+    inside = masks.flatten(1).to(precise(margins).dtype)
+    weights = inside * (1 - background_weight) + background_weight
+    errors = -F.logsigmoid(precise(margins).flatten(1) * (2 * inside - 1))
     return ((errors * weights).sum(1) / weights.sum(1)).mean()
 
 # %% ../../nbs/losses/regions.ipynb #c24216d4
