@@ -21,7 +21,9 @@ T = TypeVar("T")
 class Settings(BaseModel):
     """Subclasses declare typed fields, and in `profiles` what each profile changes."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+    )
     profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     @classmethod
