@@ -18,7 +18,10 @@ from fewmed.reproduce.report import markdown_table
 from fewmed.runs.files import json_text
 from fewmed.training.devices import choose_device, hardware
 
-RESULTS, PAGE = Path(__file__).with_name("results.json"), Path(__file__).parents[1] / "docs/performance.md"
+RESULTS, PAGE = (
+    Path(__file__).with_name("results.json"),
+    Path(__file__).parents[1] / "docs/performance.md",
+)
 INTRODUCTION = """# Performance
 
 `python benchmarks/run.py` measures everything here and writes this page. Each row times fewmed and
@@ -36,7 +39,9 @@ for four organs. *A distance transform* is SciPy's, of the myocardium; Judge et 
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - {group.__name__ for group in GROUPS}:
-        sys.exit(f"unknown group {unknown.pop()}; choose from {', '.join(group.__name__ for group in GROUPS)}")
+        sys.exit(
+            f"unknown group {unknown.pop()}; choose from {', '.join(group.__name__ for group in GROUPS)}"
+        )
     log.setLevel("WARNING")
     warnings.simplefilter("ignore")
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
@@ -48,7 +53,14 @@ def main(names: list[str]) -> None:
         print(markdown_table(rows, 2), flush=True)
         RESULTS.write_text(json_text(results))
     PAGE.parent.mkdir(exist_ok=True)
-    PAGE.write_text("\n".join([INTRODUCTION, *(f"## {name}\n\n{markdown_table(rows, 2)}" for name, rows in results.items())]))
+    PAGE.write_text(
+        "\n".join(
+            [
+                INTRODUCTION,
+                *(f"## {name}\n\n{markdown_table(rows, 2)}" for name, rows in results.items()),
+            ]
+        )
+    )
 
 
 if __name__ == "__main__":

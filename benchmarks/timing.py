@@ -43,10 +43,21 @@ def run(race: Race) -> dict[str, object]:
         race.ours()
         peak_mb = tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
-    ours, theirs = map(statistics.median, zip(*((_once(race.ours), _once(race.theirs)) for _ in range(race.repeats))))
-    about = {"feature": race.feature, "input": race.input, "ms": 1000 * ours, "against": race.peer, "its ms": 1000 * theirs}
+    ours, theirs = map(
+        statistics.median,
+        zip(*((_once(race.ours), _once(race.theirs)) for _ in range(race.repeats))),
+    )
+    about = {
+        "feature": race.feature,
+        "input": race.input,
+        "ms": 1000 * ours,
+        "against": race.peer,
+        "its ms": 1000 * theirs,
+    }
     return {**about, "speed ratio": theirs / ours, "target": race.target, "peak array MB": peak_mb}
 
 
 def command(*arguments: object) -> Work:
-    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return lambda: subprocess.run(
+        [sys.executable, *map(str, arguments)], check=True, capture_output=True
+    )

@@ -26,7 +26,8 @@ class NearestIntensity(Segmenter):
         self.means = np.array([image[labels == value].mean() for value in self.labels])
 
     def label(self, scan: Scan, slices: Sequence[int] | None) -> Array:
-        return self.labels[np.abs(scan.voxels[..., None] - self.means).argmin(-1)]
+        nearest = np.abs(scan.voxels[..., None] - self.means).argmin(-1)
+        return np.asarray(self.labels[nearest])
 
     def state_dict(self) -> State:  # these two make --save and --workers work
         return {"labels": self.labels, "means": self.means}

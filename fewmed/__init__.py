@@ -3,6 +3,7 @@
 __version__ = "0.1.0"
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 _NAMES = {
@@ -34,14 +35,16 @@ _NAMES = {
     "widgets.explorers": ["SuperpixelExplorer", "LossExplorer"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = list(_MODULES)
+__all__ = [name for name, module in _MODULES.items() if not module.startswith("widgets")]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'fewmed' has no attribute '{name}'")
+    if _MODULES[name].startswith("widgets") and not find_spec("ipywidgets"):
+        raise ImportError("the widgets need ipywidgets: install fewmed with its extra, '.[widgets]'")
     return getattr(import_module(f"fewmed.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_MODULES, "__version__"]

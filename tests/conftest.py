@@ -25,7 +25,11 @@ def run_command(*arguments):
     handler = logging.StreamHandler(err)
     log.addHandler(handler)
     try:
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as ended,
+        ):
             main([str(argument) for argument in arguments])
     finally:
         log.removeHandler(handler)

@@ -23,8 +23,17 @@ def write_series(folder, scan, prefix="IM", names=None, **tags):
     affine, spacing = LPS_TO_RAS @ scan.affine, scan.spacing_mm
     cosines = np.append(affine[:3, 2] / spacing[2], affine[:3, 1] / spacing[1])
     common = {
-        **{"Modality": "MR", "SeriesDescription": "T2 SPIR", "SeriesNumber": 4, "EchoTime": 70, "RepetitionTime": 1900},
-        **{name: uid.generate_uid() for name in ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")},
+        **{
+            "Modality": "MR",
+            "SeriesDescription": "T2 SPIR",
+            "SeriesNumber": 4,
+            "EchoTime": 70,
+            "RepetitionTime": 1900,
+        },
+        **{
+            name: uid.generate_uid()
+            for name in ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
+        },
         "ImageOrientationPatient": cosines.round(7).tolist(),
         "PixelSpacing": spacing[1:].round(6).tolist(),
         "SliceThickness": 1,
@@ -44,7 +53,9 @@ def write_loop(path, frames, photometric, spacing_cm=None, **tags):
     file.set_pixel_data(frames, photometric, 8)
     if spacing_cm:
         regions = [Dataset(), Dataset()]
-        for region, form, step in zip(regions, (4, 1), (0.5, spacing_cm)):  # a trace, then the tissue
+        for region, form, step in zip(
+            regions, (4, 1), (0.5, spacing_cm)
+        ):  # a trace, then the tissue
             region.RegionSpatialFormat, region.RegionDataType = form, 1
             region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3
             region.PhysicalDeltaX = region.PhysicalDeltaY = step

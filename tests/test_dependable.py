@@ -20,15 +20,21 @@ from fewmed.training.state import load_state, state_hash
 def die_at_a_write(count, job, arguments, options):
     """Runs a job, and is killed between writing its `count`-th file and renaming it."""
     writes, replace, loop.SAVE_EVERY_S = itertools.count(), Path.replace, 0
-    Path.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL) if next(writes) == count else replace(*paths)
+    Path.replace = lambda *paths: (
+        os.kill(os.getpid(), signal.SIGKILL) if next(writes) == count else replace(*paths)
+    )
     getattr(fewmed, job)(*arguments, **options)
 
 
 def killed_until_done(job, *arguments, **options):
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
-    context.set_forkserver_preload(["fewmed.jobs.train", "fewmed.jobs.echo_train", "fewmed.jobs.segment", "torch._dynamo"])
+    context.set_forkserver_preload(
+        ["fewmed.jobs.train", "fewmed.jobs.echo_train", "fewmed.jobs.segment", "torch._dynamo"]
+    )
     for kills in range(40):
-        process = context.Process(target=die_at_a_write, args=(rng.integers(2, 16), job, arguments, options))
+        process = context.Process(
+            target=die_at_a_write, args=(rng.integers(2, 16), job, arguments, options)
+        )
         process.start()
         process.join()
         if process.exitcode != -signal.SIGKILL:
@@ -72,7 +78,9 @@ def test_the_replay_buffer_is_resumed_too(tmp_path, monkeypatch):
 
         torch.manual_seed(0)
         network = torch.nn.Conv2d(1, 2, 3, padding=1, bias=False)
-        return fewmed.train_constrained(network, constraint, images[:4], images[:4] // 128, images, out=out, profile="smoke")
+        return fewmed.train_constrained(
+            network, constraint, images[:4], images[:4] // 128, images, out=out, profile="smoke"
+        )
 
     monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
     assert train(tmp_path / "whole").series("buffer")[6] > 0
@@ -93,7 +101,9 @@ def test_a_cohort_goes_on_after_kills(phantoms, support, quick, tmp_path):
     assert visible(tmp_path / "killed") == visible(tmp_path / "whole")
 
 
-def test_a_full_disk_and_a_second_writer(command, ok, phantoms, support, quick, tmp_path, monkeypatch):
+def test_a_full_disk_and_a_second_writer(
+    command, ok, phantoms, support, quick, tmp_path, monkeypatch
+):
     job, writes = ("segment", phantoms, *support, *quick, "--out"), itertools.count()
     ok(*job, tmp_path / "whole")
 
@@ -105,12 +115,23 @@ def test_a_full_disk_and_a_second_writer(command, ok, phantoms, support, quick, 
         patch.setattr(os, "fsync", fsync)
         ended = command(*job, tmp_path / "full")
     left = visible(tmp_path / "full")
-    assert ended.code == 1 and "No space left" in ended.err and "volumes.csv" not in left and len(left) > 2
-    assert all(content == visible(tmp_path / "whole")[name] for name, content in left.items() if name != "run.json")
+    assert (
+        ended.code == 1
+        and "No space left" in ended.err
+        and "volumes.csv" not in left
+        and len(left) > 2
+    )
+    assert all(
+        content == visible(tmp_path / "whole")[name]
+        for name, content in left.items()
+        if name != "run.json"
+    )
     first = (tmp_path / "full" / "image_1_labels.nii.gz").stat().st_mtime_ns
     ok(*job, tmp_path / "full")
     assert visible(tmp_path / "full") == visible(tmp_path / "whole")
     assert (tmp_path / "full" / "image_1_labels.nii.gz").stat().st_mtime_ns == first
 
     with open_folder(tmp_path / "busy", "segment", {}):
-        assert "another fewmed run is writing" in command(*job, tmp_path / "busy", "--overwrite").err
+        assert (
+            "another fewmed run is writing" in command(*job, tmp_path / "busy", "--overwrite").err
+        )

@@ -26,16 +26,23 @@ def worker_function():
 def cluster():
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as local:
         yield local.scheduler_address
 
 
 @pytest.mark.parametrize("where", ["processes", "cluster"])
 def test_a_killed_worker_loses_nothing_and_a_failure_is_named(request, tmp_path, where):
-    options = {"workers": 2} if where == "processes" else {"cluster": request.getfixturevalue("cluster")}
+    options = (
+        {"workers": 2} if where == "processes" else {"cluster": request.getfixturevalue("cluster")}
+    )
     tasks = [(number, str(tmp_path / "killed")) for number in range(6)]
     done = {task[0]: result for task, result in run_all(worker_function(), tasks, **options)}
-    assert done == {0: 0, 1: 1, 2: 4, 3: 9, 4: Failure("four is bad"), 5: 25} and (tmp_path / "killed").exists()
+    assert (
+        done == {0: 0, 1: 1, 2: 4, 3: 9, 4: Failure("four is bad"), 5: 25}
+        and (tmp_path / "killed").exists()
+    )
 
 
 def test_a_cohort_on_a_cluster_gets_the_same_masks(ok, cluster, phantoms, support, tmp_path):
@@ -43,4 +50,6 @@ def test_a_cohort_on_a_cluster_gets_the_same_masks(ok, cluster, phantoms, suppor
     ok("train", phantoms, "--out", model, "--profile", "smoke")
     for name, options in [("here", []), ("there", ["--cluster", cluster])]:
         ok("segment", phantoms, *support, "--model", model, "--out", tmp_path / name, *options)
-    assert (tmp_path / "there/volumes.csv").read_text() == (tmp_path / "here/volumes.csv").read_text()
+    assert (tmp_path / "there/volumes.csv").read_text() == (
+        tmp_path / "here/volumes.csv"
+    ).read_text()

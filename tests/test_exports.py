@@ -20,8 +20,13 @@ def write_slicer(path, labels, layout):
     box, fields = bounding_box(labels.voxels > 0), {}
     layers = np.zeros((2, *labels.voxels[box].T.shape), np.uint8)
     for n, (own, (layer, value)) in enumerate(layout.items()):
-        layers[layer][labels.voxels[box].T == own] = value
-        about = {"Name": NAMES[own], "Layer": layer, "LabelValue": value, "Color": f"1 0.{2 * own} 0"}
+        layers[layer].T[labels.voxels[box] == own] = value
+        about = {
+            "Name": NAMES[own],
+            "Layer": layer,
+            "LabelValue": value,
+            "Color": f"1 0.{2 * own} 0",
+        }
         fields |= {f"Segment{n}_{key}": str(item) for key, item in about.items()}
     affine = LPS_TO_RAS @ labels.nifti_affine
     geometry = {
@@ -37,59 +42,135 @@ def write_slicer(path, labels, layout):
 @pytest.fixture
 def exams(phantoms, tmp_path):
     for number, patient in enumerate(["Doe Jane", "Roe Rick", "Poe Ann", "Moe Max"], start=1):
-        scan, exam = fewmed.read_scan(phantoms / f"image_{number}.nii.gz"), tmp_path / "export" / patient / "MR abdomen"
+        scan, exam = (
+            fewmed.read_scan(phantoms / f"image_{number}.nii.gz"),
+            tmp_path / "export" / patient / "MR abdomen",
+        )
         study = {"StudyInstanceUID": f"1.2.{number}"}
         for echo in (2.3, 4.6):
-            dual = {"SeriesInstanceUID": f"1.3.{number}", "SeriesNumber": 3, "SeriesDescription": "T1 dual", "RepetitionTime": 150}
-            write_series(exam / "s3", scan.holding(999 - scan.voxels), f"e{echo}_", EchoTime=echo, **dual, **study)
+            dual = {
+                "SeriesInstanceUID": f"1.3.{number}",
+                "SeriesNumber": 3,
+                "SeriesDescription": "T1 dual",
+                "RepetitionTime": 150,
+            }
+            write_series(
+                exam / "s3",
+                scan.holding(999 - scan.voxels),
+                f"e{echo}_",
+                EchoTime=echo,
+                **dual,
+                **study,
+            )
         if patient != "Moe Max":
-            write_series(exam / "s4", scan, SeriesDescription="ax t2 fs" if number == 3 else "T2 SPIR", **study)
+            write_series(
+                exam / "s4",
+                scan,
+                SeriesDescription="ax t2 fs" if number == 3 else "T2 SPIR",
+                **study,
+            )
     return tmp_path / "export"
 
 
 def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_path):
     labels = fewmed.read_labels(phantoms / "label_1.nii.gz")
-    drawn = write_slicer(tmp_path / "drawn.seg.nrrd", labels, {1: (0, 1), 2: (0, 2), 3: (0, 3), 4: (1, 1)})
-    (cases := tmp_path / "cases.csv").write_text("\ufeffScan;Case\nDoe Jane;001\nRoe Rick;002\n;\nPoe Ann;003\nMoe Max;004\n")
+    drawn = write_slicer(
+        tmp_path / "drawn.seg.nrrd", labels, {1: (0, 1), 2: (0, 2), 3: (0, 3), 4: (1, 1)}
+    )
+    (cases := tmp_path / "cases.csv").write_text(
+        "\ufeffScan;Case\nDoe Jane;001\nRoe Rick;002\n;\nPoe Ann;003\nMoe Max;004\n"
+    )
     out = tmp_path / "out"
-    job = "segment", exams, "--support", exams / "Doe Jane/MR abdomen/s4", drawn, "--cases", cases, *quick, "--out", out
+    job = (
+        "segment",
+        exams,
+        "--support",
+        exams / "Doe Jane/MR abdomen/s4",
+        drawn,
+        "--cases",
+        cases,
+        *quick,
+        "--out",
+        out,
+    )
     ended = command(*job)
     assert ended.code == 1 and "Moe Max: holds 2 series, and none is clearly" in ended.err
     assert "Poe Ann: series 4: MR ax t2 fs" in ended.err
-    everything = b"".join(path.name.encode() + path.read_bytes() for path in out.rglob("*") if path.is_file())
+    everything = b"".join(
+        path.name.encode() + path.read_bytes() for path in out.rglob("*") if path.is_file()
+    )
     assert b"Doe" not in everything and b"Rick" not in everything
     table = pd.read_csv(out / "volumes.csv", dtype={"scan": str})
     assert set(table.scan) == {"001", "002", "003"} and dict(zip(table.label, table.name)) == NAMES
-    assert table.colour[0] == "#ff3300" and '4 255 204 0 1 1 1 "spleen"' in (out / "labels.txt").read_text()
+    assert (
+        table.colour[0] == "#ff3300"
+        and '4 255 204 0 1 1 1 "spleen"' in (out / "labels.txt").read_text()
+    )
 
     twin = "--support", phantoms / "image_1.nii.gz", phantoms / "label_1.nii.gz"
     ok("segment", phantoms / "image_2.nii.gz", *twin, *quick, "--out", tmp_path / "twin")
-    assert {row["dice"] for row in fewmed.score(out / "002_labels.nii.gz", tmp_path / "twin/image_2_labels.nii.gz").rows} == {1}
+    assert {
+        row["dice"]
+        for row in fewmed.score(
+            out / "002_labels.nii.gz", tmp_path / "twin/image_2_labels.nii.gz"
+        ).rows
+    } == {1}
 
     truth = fewmed.read_labels(phantoms / "label_2.nii.gz")
     (out / "002_labels.nii.gz").write_bytes(edit := nifti_bytes(truth))
-    assert "was edited, and is kept" in command(*job, "--overwrite").err and (out / "002_labels.nii.gz").read_bytes() == edit
+    assert (
+        "was edited, and is kept" in command(*job, "--overwrite").err
+        and (out / "002_labels.nii.gz").read_bytes() == edit
+    )
     ok("volumes", out)
     table = pd.read_csv(out / "volumes.csv", dtype={"scan": str}).set_index(["scan", "name"])
     assert (table.source["002", "liver"], table.source["003", "liver"]) == ("edited", "automatic")
-    assert table.volume_ml["002", "liver"] == pytest.approx((truth.voxels == 1).sum() * truth.voxel_ml, abs=0.01)
+    assert table.volume_ml["002", "liver"] == pytest.approx(
+        (truth.voxels == 1).sum() * truth.voxel_ml, abs=0.01
+    )
 
 
-def test_a_pattern_chooses_when_the_support_is_no_dicom(command, ok, exams, support, quick, tmp_path):
+def test_a_pattern_chooses_when_the_support_is_no_dicom(
+    command, ok, exams, support, quick, tmp_path
+):
     ended = command("segment", exams / "Roe Rick", *support, *quick, "--out", tmp_path / "out")
     assert ended.code == 1 and "3.2: MR T1 dual" in ended.err and not (tmp_path / "out").exists()
-    ok("segment", exams / "Roe Rick", *support, *quick, "--out", tmp_path / "out", "--series", "t2*spir", "--dicom-seg")
+    ok(
+        "segment",
+        exams / "Roe Rick",
+        *support,
+        *quick,
+        "--out",
+        tmp_path / "out",
+        "--series",
+        "t2*spir",
+        "--dicom-seg",
+    )
     written = hd.seg.segread(tmp_path / "out" / "Roe Rick_seg.dcm")
-    sources = [hd.imread(path).SOPInstanceUID for path in sorted((exams / "Roe Rick/MR abdomen/s4").iterdir())]
+    sources = [
+        hd.imread(path).SOPInstanceUID
+        for path in sorted((exams / "Roe Rick/MR abdomen/s4").iterdir())
+    ]
     frames = written.get_pixels_by_source_instance(sources, combine_segments=True)
-    np.testing.assert_array_equal(frames, fewmed.read_labels(tmp_path / "out" / "Roe Rick_labels.nii.gz").voxels)
+    np.testing.assert_array_equal(
+        frames, fewmed.read_labels(tmp_path / "out" / "Roe Rick_labels.nii.gz").voxels
+    )
 
 
 def test_supports_are_matched_by_name(phantoms, tmp_path):
     from fewmed.jobs.supports import read_supports
 
     labels = fewmed.read_labels(phantoms / "label_2.nii.gz")
-    shuffled = write_slicer(tmp_path / "b.seg.nrrd", labels, {4: (0, 1), 1: (0, 2), 3: (1, 1), 2: (1, 7)})
-    (table := tmp_path / "snap.txt").write_text("".join(f'  {v}  9 9 9  1 1 1  "{name.title()}"\r\n' for v, name in NAMES.items()))
-    pairs = [(phantoms / "image_1.nii.gz", phantoms / "label_1.nii.gz"), (phantoms / "image_2.nii.gz", shuffled)]
-    np.testing.assert_array_equal(read_supports(pairs, label_tables=[table]).supports[1].labels.voxels, labels.voxels)
+    shuffled = write_slicer(
+        tmp_path / "b.seg.nrrd", labels, {4: (0, 1), 1: (0, 2), 3: (1, 1), 2: (1, 7)}
+    )
+    (table := tmp_path / "snap.txt").write_text(
+        "".join(f'  {v}  9 9 9  1 1 1  "{name.title()}"\r\n' for v, name in NAMES.items())
+    )
+    pairs = [
+        (phantoms / "image_1.nii.gz", phantoms / "label_1.nii.gz"),
+        (phantoms / "image_2.nii.gz", shuffled),
+    ]
+    np.testing.assert_array_equal(
+        read_supports(pairs, label_tables=[table]).supports[1].labels.voxels, labels.voxels
+    )

@@ -18,9 +18,21 @@ def run(*arguments, cwd):
 
 
 def check_it_segments(programs, cwd):
-    assert "Mean Dice 0." in run(programs / "fewmed", "demo", "--out", "demo", "--count", 1, "--fast", cwd=cwd)
+    assert "Mean Dice 0." in run(
+        programs / "fewmed", "demo", "--out", "demo", "--count", 1, "--fast", cwd=cwd
+    )
     support = "demo/data/image_1.nii.gz", "demo/data/label_1.nii.gz"
-    run(programs / "fewmed", "segment", "demo/data/image_2.nii.gz", "--support", *support, "--out", "masks", "--fast", cwd=cwd)
+    run(
+        programs / "fewmed",
+        "segment",
+        "demo/data/image_2.nii.gz",
+        "--support",
+        *support,
+        "--out",
+        "masks",
+        "--fast",
+        cwd=cwd,
+    )
     assert (cwd / "masks/image_2_labels.nii.gz").exists()
 
 
@@ -38,11 +50,29 @@ def test_from_a_wheel_and_from_git(environment, tmp_path):
         run(environment / "bin/pip", "uninstall", "--yes", "fewmed", cwd=tmp_path)
         run(environment / "bin/pip", "install", "--no-compile", source, cwd=tmp_path)
         check_it_segments(environment / "bin", tmp_path / name)
-    assert "judge_figure2.png" in run(environment / "bin/fewmed", "reproduce", "--profile", "smoke", "--out", "smoke", cwd=tmp_path)
+    assert "judge_figure2.png" in run(
+        environment / "bin/fewmed",
+        "reproduce",
+        "--profile",
+        "smoke",
+        "--out",
+        "smoke",
+        cwd=tmp_path,
+    )
 
 
 def test_the_conda_environment(environment, tmp_path):
     if not (conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)):
         pytest.skip("no conda is installed")
-    run(conda, "env", "create", "--yes", "--prefix", environment, "--file", "environment.yml", cwd=ROOT)
+    run(
+        conda,
+        "env",
+        "create",
+        "--yes",
+        "--prefix",
+        environment,
+        "--file",
+        "environment.yml",
+        cwd=ROOT,
+    )
     check_it_segments(environment / "bin", tmp_path)

@@ -18,7 +18,10 @@ def write_patient(root, number, image, labels):
 
 
 def test_a_download_tree_becomes_a_data_set(command, phantoms, tmp_path):
-    image, labels = fewmed.read_scan(phantoms / "image_1.nii.gz"), fewmed.read_labels(phantoms / "label_1.nii.gz")
+    image, labels = (
+        fewmed.read_scan(phantoms / "image_1.nii.gz"),
+        fewmed.read_labels(phantoms / "label_1.nii.gz"),
+    )
     write_patient(tmp_path / "zip", 2, image, labels.voxels * (labels.voxels != 2))
     next((write_patient(tmp_path / "zip", 10, image, labels.voxels) / "Ground").iterdir()).unlink()
     ended = command("prepare", "chaos", tmp_path / "zip", tmp_path / "chaos")
@@ -35,6 +38,9 @@ def test_a_real_patient_matches_the_published_volume(ok, shared, tmp_path):
     raw = fewmed.read_scan(shared / "data/samples/chaos_patient1/T2_1.nii.gz")
     write_patient(tmp_path, 1, raw, raw.voxels > 300)
     ok("prepare", "chaos", tmp_path, tmp_path / "chaos")
-    ours, theirs = nib.load(tmp_path / "chaos/image_1.nii.gz"), nib.load(shared / "data/chaos/image_1.nii.gz")
+    ours, theirs = (
+        nib.load(tmp_path / "chaos/image_1.nii.gz"),
+        nib.load(shared / "data/chaos/image_1.nii.gz"),
+    )
     np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata(), atol=1)
     np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-3)

@@ -24,7 +24,9 @@ def scan():
 
 
 def test_an_oblique_series_reads_as_simpleitk_reads_it(tmp_path, scan):
-    write_series(tmp_path / "s", scan, names=list("dafbce"), RescaleSlope=2.5, RescaleIntercept=-100)
+    write_series(
+        tmp_path / "s", scan, names=list("dafbce"), RescaleSlope=2.5, RescaleIntercept=-100
+    )
     (tmp_path / "s" / "notes.txt").write_text("not DICOM")
     peer = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "s")))
     sitk.WriteImage(peer, tmp_path / "peer.nrrd")
@@ -62,7 +64,9 @@ def test_png_masks_follow_file_names_not_positions(tmp_path, scan):
 
 def test_nifti_scaling_units_and_byte_order(tmp_path, scan):
     metres = np.diag([1e-3, 1e-3, 1e-3, 1]) @ scan.nifti_affine
-    image = nib.Nifti1Image(scan.voxels.T[..., None], metres, nib.Nifti1Header(endianness=">"), dtype=np.int16)
+    image = nib.Nifti1Image(
+        scan.voxels.T[..., None], metres, nib.Nifti1Header(endianness=">"), dtype=np.int16
+    )
     image.header.set_xyzt_units("meter")
     image.header.set_slope_inter(2, -5)
     nib.save(image, tmp_path / "a.nii")
@@ -74,18 +78,24 @@ def test_nifti_scaling_units_and_byte_order(tmp_path, scan):
 def test_a_damaged_file_is_refused(tmp_path, scan, ending, damage):
     path = tmp_path / f"scan{ending}"
     sitk.WriteImage(sitk.GetImageFromArray(scan.voxels), path)
-    path.write_bytes({"cut": path.read_bytes()[:-900], "foreign": b"<html>" * 99, "empty": b""}[damage])
+    path.write_bytes(
+        {"cut": path.read_bytes()[:-900], "foreign": b"<html>" * 99, "empty": b""}[damage]
+    )
     with pytest.raises(ValueError, match=f"scan{ending}: truncated, damaged or not"):
         read_scan(path)
 
 
-@pytest.mark.parametrize("shape, cause", [((30000,) * 3, "over the limit"), ((8, 8, 4, 9), "time series")])
+@pytest.mark.parametrize(
+    "shape, cause", [((30000,) * 3, "over the limit"), ((8, 8, 4, 9), "time series")]
+)
 def test_a_header_is_judged_before_its_voxels(tmp_path, shape, cause):
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(8)))
     sizes = " ".join(map(str, shape))
-    (tmp_path / "a.nrrd").write_text(f"NRRD0004\ntype: uchar\ndimension: {len(shape)}\nsizes: {sizes}\nencoding: raw\n\n")
+    (tmp_path / "a.nrrd").write_text(
+        f"NRRD0004\ntype: uchar\ndimension: {len(shape)}\nsizes: {sizes}\nencoding: raw\n\n"
+    )
     for name in ("a.nii.gz", "a.nrrd"):
         with pytest.raises(ValueError, match=cause):
             read_scan(tmp_path / name)
@@ -94,10 +104,16 @@ def test_a_header_is_judged_before_its_voxels(tmp_path, shape, cause):
 @pytest.mark.parametrize(
     "spoil, cause",
     [
-        (lambda paths: paths[2].unlink(), "a slice is missing.*IM000[13].dcm and IM000[13].dcm are 10.00 mm"),
+        (
+            lambda paths: paths[2].unlink(),
+            "a slice is missing.*IM000[13].dcm and IM000[13].dcm are 10.00 mm",
+        ),
         (lambda paths: paths[0].write_bytes(paths[0].read_bytes()[:-100]), "IM0000.dcm: truncated"),
         (lambda paths: paths[5].write_bytes(paths[5].read_bytes()[:420]), "IM0005.dcm: truncated"),
-        (lambda paths: paths[1].with_name("later.dcm").write_bytes(paths[1].read_bytes()), "time series"),
+        (
+            lambda paths: paths[1].with_name("later.dcm").write_bytes(paths[1].read_bytes()),
+            "time series",
+        ),
     ],
 )
 def test_a_damaged_series_is_refused(tmp_path, scan, spoil, cause):
@@ -111,9 +127,14 @@ def test_several_series_are_listed_and_one_can_be_chosen(tmp_path, scan):
     dual = {"SeriesInstanceUID": "1.2.3", "SeriesNumber": 7, "SeriesDescription": "T1 dual"}
     write_series(tmp_path, scan.holding(scan.voxels + 1), "A", EchoTime=4.6, **dual)
     write_series(tmp_path, scan.holding(scan.voxels + 2), "B", EchoTime=2.3, **dual)
-    with pytest.raises(ValueError, match=r"(?s)3 series.*4: MR T2 SPIR.*7.1: MR T1 dual \(6 slices, TE 2.3"):
+    with pytest.raises(
+        ValueError, match=r"(?s)3 series.*4: MR T2 SPIR.*7.1: MR T1 dual \(6 slices, TE 2.3"
+    ):
         read_scan(tmp_path)
-    assert [int(read_scan(tmp_path, series=s).voxels.mean() - scan.voxels.mean() + 0.5) for s in ("t2", "7.2", "7.1")] == [0, 1, 2]
+    assert [
+        int(read_scan(tmp_path, series=s).voxels.mean() - scan.voxels.mean() + 0.5)
+        for s in ("t2", "7.2", "7.1")
+    ] == [0, 1, 2]
 
 
 @pytest.mark.filterwarnings("ignore")

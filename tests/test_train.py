@@ -48,11 +48,32 @@ def test_every_meta_learner_trains_without_labels(ok, phantoms, tmp_path, meta):
     assert "alignment" in ended.out and ("inner_after" in ended.out) == (meta != "none")
 
 
-def test_a_run_segments_and_is_scored_only_on_unseen_patients(command, ok, run, phantoms, support, tmp_path):
-    ok("segment", phantoms / "image_2.nii.gz", *support, "--model", run, "--out", tmp_path / "a", "--save", tmp_path / "fitted")
-    ok("segment", phantoms / "image_2.nii.gz", "--fitted", tmp_path / "fitted", "--out", tmp_path / "b")
+def test_a_run_segments_and_is_scored_only_on_unseen_patients(
+    command, ok, run, phantoms, support, tmp_path
+):
+    ok(
+        "segment",
+        phantoms / "image_2.nii.gz",
+        *support,
+        "--model",
+        run,
+        "--out",
+        tmp_path / "a",
+        "--save",
+        tmp_path / "fitted",
+    )
+    ok(
+        "segment",
+        phantoms / "image_2.nii.gz",
+        "--fitted",
+        tmp_path / "fitted",
+        "--out",
+        tmp_path / "b",
+    )
     assert len({(tmp_path / name / "image_2_labels.nii.gz").read_bytes() for name in "ab"}) == 1
-    rows = json.loads(ok("benchmark", phantoms, "--protocol", "chunks", "--model", run, "--json").out)["rows"]
+    rows = json.loads(
+        ok("benchmark", phantoms, "--protocol", "chunks", "--model", run, "--json").out
+    )["rows"]
     assert {row["case"] for row in rows} == {"1", "2"}
     ended = command("benchmark", phantoms, "--protocol", "chunks", "--model", run, "--folds", 3)
     assert ended.code == 1 and "trained on patients 4" in ended.err
@@ -81,13 +102,19 @@ def test_bad_folders_are_named(command, run, phantoms, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy")
     (copy / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-50])
     assert "model.safetensors: truncated" in command("benchmark", phantoms, "--model", copy).err
-    (copy / "run.json").write_text((run / "run.json").read_text().replace('"format": 1', '"format": 99'))
+    (copy / "run.json").write_text(
+        (run / "run.json").read_text().replace('"format": 1', '"format": 99')
+    )
     assert "newer fewmed" in command("benchmark", phantoms, "--model", copy).err
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(command, phantoms, tmp_path):
-    ended = command("train", phantoms, "--out", tmp_path, "--profile", "smoke", "--set", "rate=1e30")
-    assert ended.code == 1 and "is nan" in ended.err and not (tmp_path / "model.safetensors").exists()
+    ended = command(
+        "train", phantoms, "--out", tmp_path, "--profile", "smoke", "--set", "rate=1e30"
+    )
+    assert (
+        ended.code == 1 and "is nan" in ended.err and not (tmp_path / "model.safetensors").exists()
+    )
 
 
 def test_classes_of_ones_own(command, ok, phantoms, quick, tmp_path):
@@ -96,7 +123,21 @@ def test_classes_of_ones_own(command, ok, phantoms, quick, tmp_path):
     learnt = load_state(tmp_path / "a/model.safetensors")["weights"]["learner.stored.0.0"]
     assert learnt != torch.tensor(0.001)
     assert "if you trust that code" in command("benchmark", phantoms, "--model", tmp_path / "a").err
-    ok("benchmark", phantoms, "--model", tmp_path / "a", "--meta", "my_method:SignStep", "--folds", 0)
+    ok(
+        "benchmark",
+        phantoms,
+        "--model",
+        tmp_path / "a",
+        "--meta",
+        "my_method:SignStep",
+        "--folds",
+        0,
+    )
     own = "--method", "test_train:Trainable"
     ok("train", phantoms, "--out", tmp_path / "b", *common, *own)
-    assert json.loads(ok("benchmark", phantoms, *own, "--model", tmp_path / "b", "--json").out)["rows"][0]["recall"] > 0.9
+    assert (
+        json.loads(ok("benchmark", phantoms, *own, "--model", tmp_path / "b", "--json").out)[
+            "rows"
+        ][0]["recall"]
+        > 0.9
+    )

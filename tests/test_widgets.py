@@ -22,7 +22,14 @@ CELLS = [
     "fewmed.SuperpixelExplorer()",
     "fewmed.LossExplorer()",
 ]
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture
@@ -30,10 +37,26 @@ def lab(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port, token = probe.getsockname()[1], uuid.uuid4().hex
-    options = [f"--port={port}", "--ip=127.0.0.1", f"--IdentityProvider.token={token}", "--no-browser", "--allow-root", "--expose-app-in-browser"]
-    offline = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.extension_manager=readonly"]
-    own = {name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")}
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, *offline], cwd=tmp_path, env=os.environ | own) as server:
+    options = [
+        f"--port={port}",
+        "--ip=127.0.0.1",
+        f"--IdentityProvider.token={token}",
+        "--no-browser",
+        "--allow-root",
+        "--expose-app-in-browser",
+    ]
+    offline = [
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    own = {
+        name: str(tmp_path / name)
+        for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
+    }
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options, *offline], cwd=tmp_path, env=os.environ | own
+    ) as server:
         try:
             for _ in range(240):
                 with socket.socket() as probe:
@@ -47,7 +70,9 @@ def lab(tmp_path):
 
 def test_each_slider_changes_its_picture(request, phantoms, support, quick, tmp_path):
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("FEWMED_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed")
+        (pytest.fail if os.environ.get("FEWMED_REQUIRE_BROWSER") else pytest.skip)(
+            "Chromium is not installed"
+        )
     from playwright.sync_api import expect, sync_playwright
 
     (tmp_path / "truth").mkdir()
@@ -56,12 +81,19 @@ def test_each_slider_changes_its_picture(request, phantoms, support, quick, tmp_
     fewmed.segment(scan, [support[1:]], out=tmp_path / "masks", method=quick[1])
     write_echo_phantoms(tmp_path / "echo", 1)
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, CELLS)], metadata=kernel), tmp_path / "widgets.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, CELLS)], metadata=kernel),
+        tmp_path / "widgets.ipynb",
+    )
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(viewport={"width": 1400, "height": 2500})
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
+            viewport={"width": 1400, "height": 2500}
+        )
         page.goto(request.getfixturevalue("lab"))
-        ready = "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
+        ready = (
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
+        )
         page.wait_for_function(ready, timeout=120_000)
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
         expect(page.locator("img.widget-image")).to_have_count(len(CELLS), timeout=180_000)

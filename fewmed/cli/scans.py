@@ -196,6 +196,9 @@ def benchmark(
     compare: Annotated[
         Path | None, Option(help="Another benchmark's rows, to compare patient by patient.")
     ] = None,
+    compare_method: Annotated[
+        str | None, Option(help="Which of that table's methods, if it has several.")
+    ] = None,
     out: Annotated[Path | None, Option(help="A folder for rows.csv.")] = None,
     cache: Annotated[
         Path | None, Option(help="A folder that keeps encoded slices between calls.")

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from .overlays import captioned, colours_of, overlay, sheet
+from .overlays import captioned, colours_of, overlay
 from ..scans.scan import Array
 
 # %% ../../nbs/drawing/hearts.ipynb #3421a70d
@@ -45,7 +45,7 @@ def heart_panel(
         )
         ends = [(tip + length * away).round().astype(int).tolist() for length in (size_px / 6, 2)]
         for colour, width in (((255, 255, 255), 4), (ARROW_COLOUR, 2)):
-            cv2.arrowedLine(picture, *ends, colour, width, cv2.LINE_AA, tipLength=0.3)
+            cv2.arrowedLine(picture, ends[0], ends[1], colour, width, cv2.LINE_AA, tipLength=0.3)
     return captioned(picture, caption)
 
 

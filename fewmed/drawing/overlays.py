@@ -86,7 +86,7 @@ def captioned(picture: Array, caption: str = "", across: Array | None = None) ->
     texts = [((3, 2), caption, "la")]
     if across is not None:
         axis = int(np.abs(across).argmax())
-        start, end = ("LR", "PA", "IS")[axis][:: 1 if across[axis] > 0 else -1]
+        start, end = list(("LR", "PA", "IS")[axis])[:: 1 if across[axis] > 0 else -1]
         texts += [
             ((3, image.height // 2), start, "lm"),
             ((image.width - 3, image.height // 2), end, "rm"),
@@ -140,9 +140,8 @@ class SliceViewer:
 
     def plane(self, voxels: Array, index: int) -> Array:
         """One upright slice of any array on the scan's grid."""
-        return np.flip(voxels.transpose(self.turn.order), [a for a in self.turn.flipped if a])[
-            index
-        ]
+        in_plane = tuple(axis for axis in self.turn.flipped if axis)
+        return np.asarray(np.flip(voxels.transpose(self.turn.order), in_plane)[index])
 
     def labelled(self, labels: Array) -> Array:
         """The slices that hold any label."""

@@ -56,8 +56,8 @@ class Beat:
 
 def area_curve(labels: Array, spacing_mm: Spacing | None) -> Array:
     """The ventricle's area in each of `(T, H, W)` maps: in cm², or in pixels without a spacing."""
-    pixels = np.array([np.count_nonzero(frame == LV) or np.nan for frame in labels])
-    return pixels * (np.prod(spacing_mm) / 100 if spacing_mm else 1)
+    pixels: Array = np.array([np.count_nonzero(frame == LV) or np.nan for frame in labels])
+    return pixels * (spacing_mm[0] * spacing_mm[1] / 100 if spacing_mm else 1.0)
 
 
 def measure_beats(labels: Array, spacing_mm: Spacing | None) -> Sequence[Beat]:

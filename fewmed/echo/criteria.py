@@ -137,7 +137,10 @@ class AnatomyReport:
         return found
 
     def __repr__(self) -> str:
-        verdict = f"{'valid' if self.valid else 'invalid'} under `{self.rules}` at {self.shape[0]} x {self.shape[1]}"
+        verdict = (
+            f"{'valid' if self.valid else 'invalid'} under `{self.rules}` at {self.shape[0]} x "
+            f"{self.shape[1]}"
+        )
         return "\n  ".join([verdict, *map(str, self.faults)])
 
 
@@ -164,7 +167,7 @@ def heart_labels(labels: Any, name: object = "labels") -> Array:
         or not 0 < min(array.shape[-2:]) <= max(array.shape[-2:]) <= MAX_SIDE
     ):
         raise ValueError(
-            f"{name}: expected (H, W) or (B, H, W) with sides up to {MAX_SIDE}, got {array.shape}"
+            f"{name}: expected (H, W) or (B, H, W), sides up to {MAX_SIDE}; got {array.shape}"
         )
     if array.dtype == np.uint8 and array.max(initial=0) <= LA:
         return np.ascontiguousarray(array)

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['COLLAPSED_SHARE', 'COLLAPSED_VALIDATIONS', 'TrainingFrames', 'batch_indices', 'supervised_loss', 'Fitting']
 
-# %% ../../nbs/echo/fitting.ipynb #2e74b5d5
-import math
+# %% ../../nbs/echo/fitting.ipynb #ded2671b
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import torch
@@ -35,6 +34,7 @@ class TrainingFrames:
     pool: Array
     val_images: Array
     val_labels: Array
+    _: KW_ONLY
     classes: int = 4
     known: tuple[int, ...] = (1, 2, 3)
 
@@ -189,14 +189,17 @@ class Fitting:
             **({"stopped_early": 1.0} if stop else {}),
         }
 
+    def step(self, n: int) -> dict[str, float]:
+        raise NotImplementedError
+
     def _parts(self) -> dict[str, nn.Module | Optimiser | Critic]:
-        parts = {
+        parts: dict[str, nn.Module | Optimiser | Critic | None] = {
             "network": self.network,
             "judged": self.judged,
             "optimiser": self.optimiser,
             "critic": self.critic,
         }
-        return {name: part for name, part in parts.items() if part is not None}  # type: ignore[misc]
+        return {name: part for name, part in parts.items() if part is not None}
 
     def state_dict(self) -> State:
         return {

@@ -8,6 +8,7 @@ __all__ = ['PACKAGED_MODEL', 'BATCH', 'ALIKE', 'on_square', 'load_network', 'Ech
 # %% ../../nbs/echo/model.ipynb #c7e33bf2
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -49,7 +50,7 @@ def load_network(source: Path | State) -> tuple[nn.Module, EchoSettings, State]:
 def _fold_norms(module: nn.Module) -> None:
     """Fold each batch norm into the convolution before it, which saves a pass over its output."""
     children = list(module.named_children())
-    for (_, conv), (name, norm) in zip(children, children[1:]):
+    for (_, conv), (name, norm) in pairwise(children):
         if (
             isinstance(conv, nn.Conv2d)
             and isinstance(norm, nn.BatchNorm2d)

@@ -93,9 +93,7 @@ def doubt(image: Array, labels: Array, probs: Array) -> str:
         return "no whole heart was found"
     if probs.max(axis=0)[labels > 0].mean() < MIN_SURENESS:
         return "the network is unsure"
-    down, across = np.subtract(
-        *([axis.mean() for axis in np.nonzero(mask)] for mask in (atrium, cavity))
-    )
+    down, across = np.argwhere(atrium).mean(axis=0) - np.argwhere(cavity).mean(axis=0)
     if down <= abs(across):
         return "the atrium does not lie below the ventricle"
     return (

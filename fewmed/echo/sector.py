@@ -41,7 +41,7 @@ def sector_mask(frames: Array) -> Array:
         solid = np.append(False, sizes > 0.15 * sizes.max()).view(np.uint8)[numbered]
         near = cv2.dilate(solid, np.ones((5, 5))) & lit
         cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(near)), 1)
-    return mask
+    return np.asarray(mask)
 
 
 def _marks(frames: Array, coloured: Array | None, inside: Array) -> Array:

@@ -89,11 +89,11 @@ class EchoSettings(Settings):
         "cpu": {
             "size": 128,
             "steps": 1200,
-            "pretrain_steps": 500,
+            "pretrain_steps": 300,
             "validate_every": 100,
             "patience": 0,
             "discriminator": "small",
-            "discriminator_rate": 1e-3,
+            "discriminator_rate": 3e-3,
         },
         "paper": {},
     }

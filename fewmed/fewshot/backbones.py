@@ -59,14 +59,14 @@ def make_backbone(name: str, pretrained: bool = True) -> tuple[nn.Module, int]:
     if name == PAPER_BACKBONE:
         from torchvision.models import resnet101
 
-        resnet = resnet101(replace_stride_with_dilation=[False, True, True])
-        resnet.fc = nn.Identity()
+        dilated = resnet101(replace_stride_with_dilation=[False, True, True])
+        dilated.fc = nn.Identity()
         if pretrained:
-            resnet.load_state_dict(_coco_weights())
+            dilated.load_state_dict(_coco_weights())
         return _stages(
-            resnet, ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3", "layer4")
+            dilated, ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3", "layer4")
         ), 2048
-    resnet = timm_model(_TIMM_NAMES.get(name, name), pretrained=pretrained, output_stride=8)
+    resnet: Any = timm_model(_TIMM_NAMES.get(name, name), pretrained=pretrained, output_stride=8)
     if not hasattr(resnet, "layer3"):
         raise ValueError(
             f"backbone '{name}' is not a ResNet; choose {PAPER_BACKBONE}, resnet18, resnet50 or a timm ResNet"

@@ -36,7 +36,9 @@ def on_feature_grid(masks: Tensor, size: Sequence[int]) -> Tensor:
 
 def _visible(masks: Tensor) -> Tensor:
     """`(N,)`: whether all T masks survive on the feature grid, which samples each cell's centre."""
-    centres = masks.unflatten(3, (-1, STRIDE)).unflatten(2, (-1, STRIDE))[:, :, :, 3:5, :, 3:5]
+    centres: Tensor = masks.unflatten(3, (-1, STRIDE)).unflatten(2, (-1, STRIDE))[
+        :, :, :, 3:5, :, 3:5
+    ]
     return centres.flatten(2).any(2).all(1)
 
 

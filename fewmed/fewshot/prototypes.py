@@ -52,8 +52,10 @@ def prototype_scores(support: Tensor, masks: Tensor, query: Tensor, window: int)
     local_used, global_used = used.to(support.dtype).split([len(windows), len(support)], dim=1)
     local_weights, global_weights = local_scores.exp(), global_scores.exp() * global_used[..., None]
     total = local_used @ local_weights + global_weights.sum(1)
-    weighted = local_used @ (local_weights * local_scores) + (global_weights * global_scores).sum(1)
-    return (weighted / total).view(2, tasks, *query.shape[1:])
+    weighted: Tensor = local_used @ (local_weights * local_scores) + (
+        global_weights * global_scores
+    ).sum(1)
+    return torch.div(weighted, total).view(2, tasks, *query.shape[1:])
 
 
 def margins(scores: Tensor, size: int) -> Tensor:

@@ -43,7 +43,7 @@ def square_slices(scan: Scan, size: int, windowed_ct: bool = False) -> SquareSli
     """The slices along the first axis. `windowed_ct` marks CT that is no longer in HU."""
     curve = intensity_curve(scan)
     low, high = CT_WINDOW_HU if curve.is_ct else (curve.knots[0], curve.knots[-1])
-    extent_mm = scan.shape[1:] * scan.spacing_mm[1:]
+    extent_mm = np.multiply(scan.shape, scan.spacing_mm)[1:]
     rows, columns = np.maximum(np.round(extent_mm / extent_mm.max() * size), 1).astype(int)
     box = (
         slice((size - rows) // 2, (size + rows) // 2),

@@ -139,7 +139,7 @@ def _sheets(stack: Mask, spacing_mm: Array) -> Array:
         blunt = (areas[[run[0], run[-1]]] > np.maximum(0.5 * areas[run].max(), 3 * beyond)).all()
         if blunt and (len(run) == 1 or len(run) * spacing_mm[0] < SHEET_THICKNESS * width_mm):
             in_sheets[run] = areas[run]
-    return in_sheets
+    return np.asarray(in_sheets)
 
 
 def infer_support(image: Scan, labels: Scan, slices: str | Sequence[int] | None = None) -> Support:

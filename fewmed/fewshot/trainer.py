@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['DIAGNOSE_EVERY', 'shape_losses', 'SelfSupervision']
 
-# %% ../../nbs/fewshot/trainer.ipynb #4e5b9105
-from collections.abc import Iterable
+# %% ../../nbs/fewshot/trainer.ipynb #cbf33428
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,7 @@ DIAGNOSE_EVERY = 20
 def shape_losses(probs: Tensor, truth: Tensor, s: FewShotSettings) -> dict[str, Tensor]:
     """The terms that `s` switches on, scaled but not yet weighted."""
     scale = s.shape_scale * s.size
-    terms = {
+    terms: dict[str, Callable[[], Tensor]] = {
         "ahd": lambda: average_hausdorff_loss(probs, truth, s.distance) / scale,
         "hd": lambda: hausdorff_loss(probs, truth, s.distance) / (10 * scale),
         "boundary": lambda: boundary_loss(probs, truth) / scale,
@@ -115,13 +115,13 @@ class SelfSupervision:
                 for slices, chosen, _ in stacks
             ]
         )
-        tensors = (
+        pixels, segments = (
             torch.from_numpy(a).to(self.accelerator.device)
             for a in (images, np.concatenate([t[2] for t in stacks]))
         )
         views = 3 if self.network.learner else 2
         return Episodes(
-            *tensors, AUGMENTATIONS[s.augmentation], tasks=s.tasks, views=views, seed=s.seed
+            pixels, segments, AUGMENTATIONS[s.augmentation], tasks=s.tasks, views=views, seed=s.seed
         )
 
     def _descend(self, images: Tensor, masks: Tensor) -> dict[str, Tensor]:

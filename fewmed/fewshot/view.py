@@ -41,7 +41,7 @@ class View:
         for plane, index in zip(classes, self.slices):
             source = voxels[index][self.box]
             shares = [resized(source == value, plane.shape) for value in values]
-            plane[:] = np.argmax([1 - sum(shares), *shares], axis=0)
+            plane[:] = np.stack([1 - np.sum(shares, axis=0), *shares]).argmax(axis=0)
         return classes
 
     def restored(self, classes: Array, values: Sequence[int]) -> Array:
@@ -53,7 +53,7 @@ class View:
             if not pair.any():
                 continue
             best = np.full(plane.shape, -np.inf, np.float32)
-            for index in np.flatnonzero(np.bincount(pair.ravel())):
+            for index in np.flatnonzero(np.bincount(pair.ravel())).tolist():
                 depth = _depth(pair[0] == index)
                 depth = (
                     (1 - weight) * depth + weight * _depth(pair[1] == index) if weight else depth

@@ -107,11 +107,11 @@ class Benchmark(Result):
 def paired_difference(rows: Sequence[Row], others: Sequence[Row], metric: str = "dice") -> Row:
     """`rows` less `others`, averaged by patient over the supports and structures that both have."""
 
-    def keyed(table: Sequence[Row]) -> dict[tuple[str, ...], float]:
+    def keyed(table: Sequence[Row]) -> dict[tuple[str, str, str], float]:
         scored = [row for row in table if np.isfinite(row[metric])]
         found = {(str(r["case"]), str(r["support"]), str(r["label"])): r[metric] for r in scored}
         if len(found) < len(scored):
-            raise ValueError("the rows to compare hold several methods or protocols; keep one")
+            raise ValueError("the rows to compare hold one patient, support and structure twice")
         return found
 
     ours, theirs = keyed(rows), keyed(others)
@@ -188,6 +188,24 @@ def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | No
     return clean
 
 
+def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[Row]:
+    table = read_table(
+        path, ["case", "support", "label", "protocol", "method"], ["dice"], optional=["method"]
+    )
+    if not (rows := [row for row in table if row["protocol"].casefold() == protocol]):
+        raise ValueError(f"{path}: has no rows under protocol {protocol}")
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    if method not in methods and (method or len(methods) > 1):
+        raise ValueError(
+            f"{path}: choose one of its methods with --compare-method: {'; '.join(methods)}"
+        )
+    if odd := [row for row in rows if row["dice"] < 0 or row["dice"] > 1]:
+        raise ValueError(
+            f"{odd[0]['where']}: dice is {odd[0]['dice']:g}, but must be a fraction from 0 to 1"
+        )
+    return [row for row in rows if method in (None, row["method"])]
+
+
 def benchmark(
     data: StrPath | Dataset,
     protocol: str = "scan",
@@ -196,6 +214,7 @@ def benchmark(
     folds: Sequence[int] | None = None,
     rotate_support: bool = False,
     compare: StrPath | None = None,
+    compare_method: str | None = None,
     out: StrPath | None = None,
     cache: StrPath | None = None,
     overwrite: bool = False,
@@ -205,7 +224,8 @@ def benchmark(
 
     - `folds`: by default, every fold that the method has not trained on.
     - `rotate_support`: each of a fold's patients in turn is the support of the others.
-    - `compare`: a CSV of another benchmark's rows, to compare with patient by patient.
+    - `compare`: a CSV of another benchmark's rows, to compare with patient by patient;
+      `compare_method` picks from its `method` column.
     - `out`: a folder for `rows.csv` and `run.json`.
     - `cache`: a folder that keeps encoded slices for later calls.
     """
@@ -213,9 +233,7 @@ def benchmark(
     dataset, features = open_dataset(data), FeatureCache(None if cache is None else Path(cache))
     others = None
     if compare is not None:
-        table = read_table(compare, text=["case", "support", "label", "protocol"], numbers=["dice"])
-        if not (others := [row for row in table if row["protocol"] == protocol]):
-            raise ValueError(f"{compare}: has no rows under protocol {protocol}")
+        others = _rows_to_compare(compare, protocol, compare_method)
     segmenter = segmenter or choose_segmenter(cache=features, **method)  # type: ignore[arg-type]
     plan = [(index, dataset.fold(index)) for index in _unseen_folds(segmenter, dataset, folds)]
     if rotate_support:

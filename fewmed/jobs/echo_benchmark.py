@@ -130,7 +130,10 @@ class EchoBenchmark(Result):
         )
         if len(pairs) < 3 or len(found := pairs[np.isfinite(pairs[:, 0])]) < 3:
             return []
-        agreement = f"r {np.corrcoef(found.T)[0, 1]:.3f}, mean absolute error {np.abs(np.diff(found)).mean():.1f} points"
+        agreement = (
+            f"r {np.corrcoef(found.T)[0, 1]:.3f}, mean absolute error "
+            f"{np.abs(np.diff(found)).mean():.1f} points"
+        )
         return [f"Ejection fraction for {len(found)} of {len(pairs)} patients: {agreement}."]
 
 

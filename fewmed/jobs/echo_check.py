@@ -21,7 +21,7 @@ from ..echo.ejection import Discs, Spacing, discs, ejection_fraction, nominal_sp
 from .results import Result
 from ..runs.files import Row, progress
 from ..runs.folder import open_folder
-from ..scans.files import StrPath, existing, names_labels, output_names, walk
+from ..scans.files import StrPath, as_list, existing, names_labels, output_names, walk
 from ..scans.loops import LOOP_SUFFIXES, Loop, read_label_loop
 from ..scans.scan import Array
 
@@ -52,9 +52,8 @@ class Checked(Result):
         sizes = ", ".join(
             list(dict.fromkeys(" x ".join(map(str, row["size"])) for row in self.rows))[:3]
         )
-        return [
-            f"{sum(row['valid'] for row in self.rows)} of {len(self.rows)} maps are valid under `{self.rules}` ({sizes})."
-        ]
+        valid = sum(row["valid"] for row in self.rows)
+        return [f"{valid} of {len(self.rows)} maps are valid under `{self.rules}` ({sizes})."]
 
 
 def _mask_files(source: StrPath) -> list[Path]:
@@ -85,11 +84,7 @@ def echo_check(
 ) -> Checked:
     """Check label files, loops or folders. With `out`, draw each invalid map there, with arrows."""
     limits(rules, 1)
-    paths = [
-        file
-        for source in (labels if isinstance(labels, list | tuple) else [labels])
-        for file in _mask_files(source)
-    ]
+    paths = [file for source in as_list(labels) for file in _mask_files(source)]
     result, pictures = Checked([], rules), {}
     for path, name in progress(zip(paths, output_names(paths)), "checking", len(paths)):
         try:
@@ -136,7 +131,9 @@ class Ejection(Result):
     ef_percent: float = float("nan")
 
     def notes(self) -> list[str]:
-        unknown = "No pixel size is known, so there are no volumes, and pixels were taken as square; give --spacing."
+        unknown = (
+            "No pixel size is known, so pixels were taken as square; for volumes, give --spacing."
+        )
         return [unknown] * (self.edv_ml is None)
 
 
@@ -198,17 +195,16 @@ def echo_ef(
             spacing for _, spacing in views[-1]
         ):
             raise ValueError(
-                f"{loops[1].name}: is {loops[1].frames.shape[1:]}, but {loops[0].name} is {loops[0].frames.shape[1:]}"
+                ", but ".join(f"{loop.name} is {loop.frames.shape[1:]}" for loop in loops)
             )
     known = [spacing is not None for view in views for _, spacing in view]
     if any(known) and not all(known):
-        raise ValueError(
-            f"{[loop for view in views for loop, _ in view][known.index(False)].name}: has no pixel size, though other maps do; give --spacing"
-        )
+        bare = next(loop for view in views for loop, spacing in view if spacing is None)
+        raise ValueError(f"{bare.name}: has no pixel size, though other maps do; give --spacing")
     ed, es = ((_discs_of(*views[0][phase]), _discs_of(*views[1][phase])) for phase in (0, 1))
     found = ejection_fraction(ed, es, calibrated=all(known), shared_height=shared_height)
     if found.ef_percent < 0:
         raise ValueError(
-            f"{views[1][1][0].name}: the ventricle is larger at end-systole than at end-diastole; give ED first"
+            f"{views[1][1][0].name}: the ventricle is larger at ES than at ED; give ED first"
         )
     return Ejection([{**asdict(found), "method": "biplane"}], **asdict(found))

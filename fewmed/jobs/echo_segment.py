@@ -32,7 +32,7 @@ from ..runs.folder import OutputFolder, check_folder, open_folder
 from ..runs.tables import read_table
 from ..scans.dicom import dicom_folders, looks_like_dicom
 from ..scans.exams import Source
-from ..scans.files import StrPath, existing, listing, names_labels, stem, walk
+from ..scans.files import StrPath, as_list, existing, listing, names_labels, stem, walk
 from ..scans.loops import LOOP_SUFFIXES, Loop, read_loop
 from ..scans.scan import Array
 from ..training.devices import choose_device
@@ -183,7 +183,9 @@ class EchoSegmentation(Result):
             sum(bool(r["faults_before_repair"]) for r in self.rows),
         )
         return [
-            f"Frames: {counts['valid']} valid, {counts['repaired']} repaired, {counts['failed']} failed (left empty).",
+            "Frames: {valid} valid, {repaired} repaired, {failed} failed (left empty).".format_map(
+                counts
+            ),
             f"Before repair, {invalid} of {len(self.rows)} failed the `strict` rules.",
             f"Masks, pictures and frames.csv are in {self.folder}",
         ]
@@ -296,11 +298,7 @@ def echo_segment(
     earlier = OutputFolder(
         out, check_folder(out, "echo segment", None, overwrite), overwrite, frozenset()
     )
-    sources = [
-        s
-        for source in (images if isinstance(images, list | tuple) else [images])
-        for s in _find_loops(source, out)
-    ]
+    sources = [s for source in as_list(images) for s in _find_loops(source, out)]
     named = name_cases(sources, earlier.items(), None if cases is None else read_case_table(cases))
     paired = _read_pairs(pairs, named) if pairs else {}
 

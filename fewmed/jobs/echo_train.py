@@ -18,11 +18,11 @@ from ..datasets.frames import FrameFile, draw_labelled, frames_fingerprint, list
 from ..echo.constrained import ConstrainedTraining
 from ..echo.criteria import LV, anatomy_constraint
 from ..echo.critic import Constraint
-from ..echo.fitting import Fitting, TrainingFrames
+from ..echo.fitting import TrainingFrames
 from ..echo.model import PACKAGED_MODEL, load_network, on_square
 from ..echo.networks import make_segmenter
 from ..echo.sector import find_sector
-from ..echo.settings import EchoSettings
+from ..echo.settings import PAPER_ARMS, EchoSettings
 from ..echo.teacher import TeacherTraining
 from .echo_check import read_heart_masks
 from .results import log
@@ -33,7 +33,7 @@ from ..scans.files import StrPath, existing
 from ..scans.loops import read_loop
 from ..scans.scan import Array
 from ..training.devices import choose_device
-from ..training.loop import model_file
+from ..training.loop import Method, model_file
 from ..training.state import load_state, state_hash
 
 # %% ../../nbs/jobs/echo_train.ipynb #919bef50
@@ -46,11 +46,12 @@ def _squares(file: FrameFile, size: int, with_mask: bool) -> Iterator[tuple[Arra
         else None
     )
     for index, frame in enumerate(sector.frames):
-        labelled = masks is not None and masks[index].any()
-        yield (
-            on_square(frame, size),
-            on_square(masks[index], size, labels=True) if labelled else None,
-        )  # type: ignore[index]
+        mask = (
+            on_square(masks[index], size, labels=True)
+            if masks is not None and masks[index].any()
+            else None
+        )
+        yield on_square(frame, size), mask
 
 
 def training_frames(files: Sequence[FrameFile], s: EchoSettings) -> TrainingFrames:
@@ -82,7 +83,7 @@ def training_frames(files: Sequence[FrameFile], s: EchoSettings) -> TrainingFram
         "" if True in shown else "; masks show the ventricle alone",
     )
     stacks = (np.array(part, np.uint8).reshape(-1, s.size, s.size) for part in parts)
-    return TrainingFrames(*stacks, known=(1, 2, 3) if True in shown else (LV,))  # type: ignore[misc]
+    return TrainingFrames(*stacks, known=(1, 2, 3) if True in shown else (LV,))
 
 
 def _train(
@@ -93,7 +94,7 @@ def _train(
     device: torch.device,
     overwrite: bool,
 ) -> Run:
-    def build() -> tuple[Fitting, int]:
+    def build() -> tuple[Method, int]:
         torch.manual_seed(s.seed)
         network, frames, constraint, *discriminator = parts()
         kind = TeacherTraining if s.arm == "teacher" else ConstrainedTraining
@@ -165,7 +166,7 @@ def echo_train(
         frames, constraint = training_frames(files, s), anatomy_constraint(s.rules)
         if frames.known == (LV,) and not network:
             raise ValueError(
-                f"{data}: masks show the ventricle alone, so a whole heart cannot be learnt; add --start packaged"
+                f"{data}: masks show the ventricle alone, which teaches no whole heart; add --start packaged"
             )
         return (
             network or make_segmenter(s.network, width=s.width, pretrained=s.pretrained),
@@ -217,21 +218,21 @@ def train_constrained(
         any(a.dtype != np.uint8 or a.ndim != 3 or a.shape[1:] != images.shape[1:] for a in arrays)
         or images.shape[2] % 2
     ):
+        got = [(a.dtype.name, a.shape) for a in arrays]
         raise ValueError(
-            f"images and labels must all be uint8 (N, H, W) with one even W; got {[(a.dtype.name, a.shape) for a in arrays]}"
+            f"images and labels must all be uint8 (N, H, W) with one even W; got {got}"
         )
     with torch.no_grad():
         classes = network.cpu().eval()(torch.zeros(1, 1, *images.shape[1:])).shape[1]
-    if (
-        not labels.size
-        or len(labels) != len(images)
-        or not labels.max() < classes <= 16
-        or s.arm == "teacher"
-    ):
+    if not labels.size or len(labels) != len(images) or not labels.max() < classes <= 16:
         raise ValueError(
-            f"each image needs labels below the network's {classes} classes (at most 16), and the arm must be one of the paper's"
+            f"each image needs labels below the network's {classes} classes, at most 16"
         )
-    frames = TrainingFrames(*arrays, classes=classes, known=tuple(range(1, classes)))  # type: ignore[misc]
+    if s.arm not in PAPER_ARMS:
+        raise ValueError(
+            f"the arm '{s.arm}' is for echo alone; choose from {', '.join(PAPER_ARMS)}"
+        )
+    frames = TrainingFrames(*arrays, classes=classes, known=tuple(range(1, classes)))
     about = {
         "data": [fingerprint(a.tobytes()) for a in arrays],
         "start": state_hash(dict(network.state_dict())),

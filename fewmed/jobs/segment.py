@@ -30,7 +30,7 @@ from ..runs.files import Row, fingerprint, write_atomically
 from ..runs.folder import OutputFolder, check_folder, open_folder
 from ..scans.dicom_seg import check_dicom_seg, dicom_seg_bytes
 from ..scans.exams import Source, find_sources
-from ..scans.files import StrPath
+from ..scans.files import StrPath, as_list
 from ..scans.intensity import intensity_curve
 from ..scans.read import read_labels
 from ..scans.scan import LazyScans, Scan
@@ -125,10 +125,6 @@ def _described(support: Support, with_paths: bool) -> Row:
     paths = {role: path.absolute() if path.exists() else path for role, path in names.items()}
     return {**paths, "labelled_slices": support.slices, "reading": support.reading()}
 
-
-def _as_list(value: Any) -> list[Any]:
-    return [] if value is None else [value] if isinstance(value, str | Path | Scan) else list(value)
-
 # %% ../../nbs/jobs/segment.ipynb #0aa1a527
 def segment(
     scans: StrPath | Scan | Sequence[StrPath | Scan],
@@ -159,7 +155,7 @@ def segment(
     out = Path(out)
     if bool(supports) == (fitted is not None):
         raise ValueError("give either --support IMAGE LABELS or --fitted FILE")
-    if any(not isinstance(pair, Support) and len(_as_list(pair)) != 2 for pair in supports):
+    if any(not isinstance(pair, Support) and len(as_list(pair)) != 2 for pair in supports):
         raise ValueError("supports must be a list of pairs, such as [(image, labels)]")
     if fitted is not None and (unlabelled or labelled_slices or label_tables or use_edits):
         raise ValueError(
@@ -170,21 +166,21 @@ def segment(
     )
     if dicom_seg:
         check_dicom_seg()
-    stated = _as_list(labelled_slices)
+    stated = as_list(labelled_slices)
     stated = [stated] if stated and isinstance(stated[0], int | np.integer) else stated
-    given = read_supports(supports, stated, _as_list(label_tables), series) if supports else None
-    find = partial(find_sources, pattern=series, wanted=given and given.series)
+    given = read_supports(supports, stated, as_list(label_tables), series) if supports else None
+    find = partial(find_sources, pattern=series, wanted=given.series if given else None)
     label_paths = (
         {Path(support.labels.name).resolve() for support in given.supports} if given else set()
     )
     sources = [
-        s for path in _as_list(scans) for s in find(path) if s.path.resolve() not in label_paths
+        s for path in as_list(scans) for s in find(path) if s.path.resolve() not in label_paths
     ]
     named = name_cases(sources, earlier.items(), None if cases is None else read_case_table(cases))
     require_one_readable(named, lambda case: _read(case.source))
 
     cache = FeatureCache(out / ".fewmed" / "features" if keep_features else None)
-    extra_pool = [source for path in _as_list(unlabelled) for source in find(path)]
+    extra_pool = [source for path in as_list(unlabelled) for source in find(path)]
     if given:
         segmenter, structures, learnt = (
             choose_segmenter(cache=cache, **method),
@@ -220,7 +216,7 @@ def segment(
     stored = out / ".fewmed" / f"fitted-{fingerprint(settings)}.safetensors"
     inputs = [Path(scan.name) for s in learnt[: len(supports)] for scan in (s.image, s.labels)]
     inputs += [source.path for source in sources] + [
-        Path(path) for path in [*_as_list(label_tables), *_as_list(cases)]
+        Path(path) for path in [*as_list(label_tables), *as_list(cases)]
     ]
     if save is not None and Path(save).exists():
         is_ours = (
@@ -248,7 +244,7 @@ def segment(
                 log.info("%s: series %s", case.source.path, case.source.series)
         for failure in failures:
             log.info("Skipping %s", failure.splitlines()[0].split(";")[0])
-        with cache.keeping() if given and not method.get("fast") else nullcontext():
+        with cache.keeping() if given else nullcontext():
             if given and stored.exists() and not overwrite:
                 segmenter = load_fitted(stored, into=segmenter)[0]
             elif given and (todo or save is not None):

@@ -24,7 +24,7 @@ from ..runs.files import progress
 from ..runs.settings import import_class
 from ..scans.axes import turn_like, upright
 from ..scans.files import StrPath, existing
-from ..scans.scan import Mask, Scan, content_key
+from ..scans.scan import Mask, Scan, content_key, label_counts
 from ..training.devices import choose_device
 from ..training.loop import Method
 from ..training.state import State, state_hash
@@ -60,7 +60,7 @@ def training_scans(
         turn = upright(image) if directions is None else turn_like(image, directions)
         directions = turn.apply(image).directions if directions is None else directions
         labels = turn.apply(data.truth(case, image)).voxels if held_out else None
-        unseen = {value for value in unseen if not (labels == value).any()}  # type: ignore[attr-defined]
+        unseen -= set() if labels is None else set(label_counts(labels))
         yield turn.apply(image), None if labels is None else slices_without(labels, held_out)
     if unseen:
         raise ValueError(f"{data.folder}: no training scan has the held-out label {min(unseen)}")

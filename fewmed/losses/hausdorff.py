@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['average_hausdorff_loss', 'hausdorff_loss', 'signed_distance_maps', 'boundary_loss', 'hausdorff_dt_loss']
 
-# %% ../../nbs/losses/hausdorff.ipynb #f16504df
-import numpy as np
+# %% ../../nbs/losses/hausdorff.ipynb #9001fa36
 import torch
 from torch import Tensor
 

@@ -6,10 +6,14 @@
 __all__ = ['EXPERIMENTS']
 
 # %% ../../nbs/reproduce/catalogue.ipynb #10435f77
+from .claims import CLAIMS
 from .diagrams import DIAGRAMS
 from .judge import JUDGE
 from .kim import KIM
+from .oneshot import ONE_SHOT
 from .report import Experiment
 
 # %% ../../nbs/reproduce/catalogue.ipynb #1ffb0417
-EXPERIMENTS: dict[str, Experiment] = dict(sorted({**KIM, **DIAGRAMS, **JUDGE}.items()))
+EXPERIMENTS: dict[str, Experiment] = dict(
+    sorted({**KIM, **DIAGRAMS, **JUDGE, **ONE_SHOT, **CLAIMS}.items())
+)

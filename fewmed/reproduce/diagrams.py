@@ -155,7 +155,8 @@ def _optimiser_figure() -> Figure:
         "first",
         1.2,
         0.65,
-        "$\\theta' = \\theta - \\alpha U_\\xi(\\nabla\\ell_{train}(\\theta))$\n$\\xi' = \\xi - \\beta\\,\\partial_\\xi\\ell_{train}(\\theta')$",
+        "$\\theta' = \\theta - \\alpha U_\\xi(\\nabla\\ell_{train}(\\theta))$\n$\\xi' = \\xi "
+        "- \\beta\\,\\partial_\\xi\\ell_{train}(\\theta')$",
         (2.2, 0.65),
         1,
     )
@@ -171,7 +172,8 @@ def _optimiser_figure() -> Figure:
         "second",
         5.8,
         0.65,
-        "$\\xi^* = \\xi' - \\beta\\,\\partial_\\xi\\ell_{val}(\\theta')$\n$\\theta^* = \\theta' - \\alpha U_{\\xi^*}(\\nabla\\ell_{val}(\\theta'))$",
+        "$\\xi^* = \\xi' - \\beta\\,\\partial_\\xi\\ell_{val}(\\theta')$\n$\\theta^* = "
+        "\\theta' - \\alpha U_{\\xi^*}(\\nabla\\ell_{val}(\\theta'))$",
         (2.2, 0.65),
         1,
     )

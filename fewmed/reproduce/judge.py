@@ -25,6 +25,7 @@ from fewmed.reproduce.report import (
     CREDITS,
     Experiment,
     Report,
+    all_jobs,
     dot_plot,
     figure_bytes,
     interval,
@@ -83,7 +84,10 @@ def _experts(rows: Sequence[Row]) -> str:
         f"{total(rows, f'truth_invalid_{rules}'):.0f} under `{rules}`" for rules in RULES
     )
     grids = ", ".join(sorted({row["grid"] for row in rows})[:3])
-    return f"Of these {total(rows, 'frames'):.0f} frames, checked at {grids}, the data set's own masks fail {counts}."
+    return (
+        f"Of these {total(rows, 'frames'):.0f} frames, checked at {grids}, the data set's own "
+        f"masks fail {counts}."
+    )
 
 # %% ../../nbs/reproduce/judge.ipynb #302acb38
 def arm_groups(study: Study) -> dict[str, list[Job]]:
@@ -177,7 +181,10 @@ def _figure2(study: Study) -> Report:
         )
         return figure_bytes(figure)
 
-    text = "**Measured** on the test frames, from the plain argmax, with 95% intervals. The paper's arms draw labels by image, our recipe by patient. "
+    text = (
+        "**Measured** on the test frames, from the plain argmax, with 95% intervals. The paper's "
+        "arms draw labels by image, our recipe by patient. "
+    )
     return Report(
         rows, f"{text}{_experts(rows)}\n\n{markdown_table(lines)}\n{markdown_table(steps)}", picture
     )
@@ -225,7 +232,10 @@ def _figure1b(study: Study) -> Report:
                 )
         return png_bytes(sheet(panels, 5, CREDITS["echo"] if study.camus else "", HEART_LEGEND))
 
-    text = f"At {fractions(study)[0]:.0%} of the labels: the first test frames, in name order, on which the baseline fails `strict`. Arrows mark each map's first two faults.\n\n"
+    text = (
+        f"At {fractions(study)[0]:.0%} of the labels: the first test frames, in name order, on "
+        "which the baseline fails `strict`. Arrows mark each map's first two faults.\n\n"
+    )
     return Report(text=text + markdown_table(lines), picture=picture)
 
 
@@ -262,7 +272,10 @@ def _mechanism(study: Study) -> Report:
         for seed in sorted({row["seed"] for row in rows})
     ]
     s = mechanism_jobs(study)[0].settings
-    text = f"**Measured** on the validation frames, under `{s['rules']}` at {s['size']} px, after pre-training the discriminator alone.\n\n"
+    text = (
+        f"**Measured** on the validation frames, under `{s['rules']}` at {s['size']} px, after "
+        "pre-training the discriminator alone.\n\n"
+    )
     return Report(
         rows, text + markdown_table([*lines, {"seed": "all", **mechanism_scores(rows)}], 2)
     )
@@ -301,7 +314,10 @@ def _ablation(study: Study) -> Report:
         }
         for name in ABLATION
     ]
-    text = f"**Measured** on the validation frames at {fractions(study)[0]:.0%} of the labels, before repair. {_experts(rows)}\n\n"
+    text = (
+        f"**Measured** on the validation frames at {fractions(study)[0]:.0%} of the labels, "
+        f"before repair. {_experts(rows)}\n\n"
+    )
     return Report(
         rows,
         text + markdown_table(lines),
@@ -345,18 +361,16 @@ def _recipe(study: Study) -> Report:
         [{"model": name, **model_scores(where(rows, method=name))} for name in recipe_groups(study)]
     )
     text = (
-        "**Measured** on the test frames, with labels drawn by patient. Invalid maps are counted before repair. After it, every map "
-        "passes `strict` or has failed, is empty and scores 0. Ejection fraction is compared with the same calculation on the masks. "
+        "**Measured** on the test frames, with labels drawn by patient. Invalid maps are "
+        "counted before repair. After it, every map "
+        "passes `strict` or has failed, is empty and scores 0. Ejection fraction is compared "
+        "with the same calculation on the masks. "
     )
     return Report(
         rows,
         f"{text}{_experts(rows)}\n\n{table}",
         partial(dot_plot, rows, "dice", "Dice (%), a dot a patient"),
     )
-
-
-def _flat(groups: Any, study: Study) -> list[Job]:
-    return [job for jobs in groups(study).values() for job in jobs]
 
 
 JUDGE = {
@@ -366,15 +380,15 @@ JUDGE = {
     "judge_figure2": Experiment(
         "Judge et al., Figure 2: Dice and errors against labels",
         _figure2,
-        partial(_flat, arm_groups),
+        partial(all_jobs, arm_groups),
     ),
     "judge_mechanism": Experiment(
         "Does the discriminator learn the check?", _mechanism, mechanism_jobs
     ),
     "echo_ablation": Experiment(
-        "The echo recipe, part by part", _ablation, partial(_flat, _ablation_groups)
+        "The echo recipe, part by part", _ablation, partial(all_jobs, _ablation_groups)
     ),
     "echo_recipe": Experiment(
-        "The echo recipe with few labels", _recipe, partial(_flat, recipe_groups)
+        "The echo recipe with few labels", _recipe, partial(all_jobs, recipe_groups)
     ),
 }

@@ -119,9 +119,12 @@ def _adaptation_note(study: Study, jobs: Sequence[Job]) -> str:
         for name in study.result(jobs[0])["inner"]
     }
     return (
-        f"In training, adapting lowered the inner loss in {np.mean(inner['inner_after'] < inner['inner_before']):.0%} of the logged episodes, "
-        f"by a median of {np.median(1 - inner['inner_after'] / inner['inner_before']):.1%}. It moved the head by a median of "
-        f"{np.median(inner['head_moved']):.1e} of its norm, and the Kronecker factors by {np.median(inner['factors_moved']):.1e}."
+        "In training, adapting lowered the inner loss in "
+        f"{np.mean(inner['inner_after'] < inner['inner_before']):.0%} of the logged episodes, "
+        f"by a median of {np.median(1 - inner['inner_after'] / inner['inner_before']):.1%}. "
+        "It moved the head by a median of "
+        f"{np.median(inner['head_moved']):.1e} of its norm, and the Kronecker factors by "
+        f"{np.median(inner['factors_moved']):.1e}."
     )
 
 
@@ -139,7 +142,10 @@ def _dice_table(methods: Mapping[str, str], setting: int, protocol: str, study: 
         lambda row: row["protocol"].startswith(protocol) and row["setting"] == str(setting)
     )
     note = _adaptation_note(study, method_jobs(study, "proposed", setting))
-    text = f"**Measured**: Dice in percent, protocol `{protocol}`, setting {setting}, no post-processing.\n\n{table}\n{note}\n\n{published}"
+    text = (
+        f"**Measured**: Dice in percent, protocol `{protocol}`, setting {setting}, no "
+        f"post-processing.\n\n{table}\n{note}\n\n{published}"
+    )
     return Report(rows, text, partial(dot_plot, rows, "dice", "Dice (%), a dot a patient"))
 
 
@@ -158,7 +164,10 @@ def _ablation_table(methods: Mapping[str, str], study: Study) -> Report:
                 next(iter(methods)),
             )
         )
-    text = f"**Measured**, in percent: protocol `chunks`, setting {ablation_setting(study)}.\n\n{markdown_table(lines)}"
+    text = (
+        "**Measured**, in percent: protocol `chunks`, setting "
+        f"{ablation_setting(study)}.\n\n{markdown_table(lines)}"
+    )
     return Report(rows, text, partial(dot_plot, rows, "dice", "Dice (%), a dot a patient"))
 
 
@@ -185,7 +194,10 @@ def _cost_table(study: Study) -> Report:
             ax.set_xlabel(label)
         return figure_bytes(figure)
 
-    text = "**Measured**: the whole network, one run each. Times include start-up; memory is the GPU's, or else the process's.\n\n"
+    text = (
+        "**Measured**: the whole network, one run each. Times include start-up; memory is the "
+        "GPU's, or else the process's.\n\n"
+    )
     return Report(rows, text + markdown_table(rows), picture)
 
 

@@ -171,6 +171,7 @@ def method_jobs(study: Study, variant: str, setting: int) -> list[Job]:
     jobs, first = [], study.few_shot()
     protocols = ["chunks", "volume"] if variant in ("baseline", "proposed") else ["chunks"]
     for fold in study.fold_numbers:
+        own: Row
         for group in [None] if setting == 1 else [0, 1]:
             if variant == "untrained":
                 own, after = {"steps": 0}, None

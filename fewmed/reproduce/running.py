@@ -38,7 +38,8 @@ def plan(study: Study, names: Sequence[str]) -> list[Job]:
 
 
 def _do(study: Study, job: Job) -> Row:
-    level, _ = log.level, log.setLevel("WARNING")
+    level = log.level
+    log.setLevel("WARNING")
     try:
         return job.work(study, job)
     finally:
@@ -190,7 +191,8 @@ def reproduce_results(
     ]
     if lacking and not generated and profile != "smoke":
         raise ValueError(
-            f"the `{profile}` profile needs real data: give {' and '.join(lacking)}, or --generated for phantoms"
+            f"the `{profile}` profile needs real data: give {' and '.join(lacking)}, or "
+            "--generated for phantoms"
         )
     if study.out.name == "figures" and (lacking or profile == "smoke"):
         raise ValueError(

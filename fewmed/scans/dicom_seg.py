@@ -48,7 +48,8 @@ def dicom_seg_bytes(labels: Scan, series: Series, structures: Sequence[Structure
         for path in dict.fromkeys(p.path for p in planes)
     ]
     for source in sources:
-        source.update({tag: "" for tag in _MAY_BE_EMPTY if tag not in source})
+        for tag in _MAY_BE_EMPTY:
+            source.setdefault(tag, "")
     numbers = np.zeros(max(s.value for s in structures) + 1, np.uint8)
     numbers[[s.value for s in structures]] = np.arange(1, len(structures) + 1)
     frames = numbers[labels.voxels]

@@ -4,16 +4,17 @@
 
 # %% auto #0
 __all__ = ['StrPath', 'NIFTI_SUFFIXES', 'ITK_READERS', 'VOLUME_SUFFIXES', 'PICTURE_SUFFIXES', 'DICOM_SUFFIXES', 'VIDEO_SUFFIXES',
-           'MAX_VOXELS', 'suffix', 'stem', 'natural_order', 'listing', 'existing', 'check_size', 'decoding', 'case_of',
-           'names_labels', 'walk', 'by_case', 'images_and_labels', 'output_names']
+           'MAX_VOXELS', 'suffix', 'stem', 'natural_order', 'listing', 'as_list', 'existing', 'check_size', 'decoding',
+           'case_of', 'names_labels', 'walk', 'by_case', 'images_and_labels', 'output_names']
 
 # %% ../../nbs/scans/files.ipynb #dfe69088
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 # %% ../../nbs/scans/files.ipynb #f3837668
 StrPath = str | os.PathLike[str]
@@ -51,6 +52,12 @@ def natural_order(name: object) -> list[str | int]:
 def listing(folder: Path) -> list[Path]:
     """A folder's entries in natural order, less hidden ones such as macOS's `._` twins."""
     return sorted((p for p in folder.iterdir() if not p.name.startswith(".")), key=natural_order)
+
+
+def as_list(value: Any) -> list[Any]:
+    """An argument that may be absent, one path or scan, or several, as a list."""
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(value) if several else [] if value is None else [value]
 
 
 def existing(path: StrPath) -> Path:

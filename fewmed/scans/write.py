@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['nifti_bytes']
 
-# %% ../../nbs/scans/write.ipynb #f641fa97
+# %% ../../nbs/scans/write.ipynb #ccc635e7
 import gzip
 
 import nibabel as nib
-import numpy as np
 
 from .scan import Scan
 

@@ -8,6 +8,7 @@ __all__ = ['SuperpixelExplorer', 'LossExplorer']
 # %% ../../nbs/widgets/explorers.ipynb #2bac8880
 from functools import partial
 
+import ipywidgets
 import numpy as np
 import torch
 from matplotlib import colormaps
@@ -34,7 +35,7 @@ from ..scans.axes import upright
 from ..scans.files import StrPath
 from ..scans.read import read_scan
 from ..scans.scan import Scan
-from .panel import Panel, ipywidgets
+from .panel import Panel
 
 # %% ../../nbs/widgets/explorers.ipynb #d17670c6
 class SuperpixelExplorer(Panel):

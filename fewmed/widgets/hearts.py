@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import ipywidgets
 import numpy as np
 from PIL import Image
 
@@ -24,7 +25,7 @@ from ..runs.folder import OutputFolder, read_record
 from ..scans.files import StrPath
 from ..scans.loops import read_loop
 from ..scans.scan import Array
-from .panel import Panel, ipywidgets
+from .panel import Panel
 
 # %% ../../nbs/widgets/hearts.ipynb #0de0c973
 Loaded = tuple[Array | None, Array, Sequence[float] | None]  # frames, labels, spacing

@@ -11,14 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import ipywidgets
 from PIL import Image
-
-try:
-    import ipywidgets
-except ImportError as error:
-    raise ImportError(
-        "the widgets need ipywidgets: install fewmed with its extra, '.[widgets]'"
-    ) from error
 
 # %% ../../nbs/widgets/panel.ipynb #c654bb71
 class Panel:

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import ipywidgets
 import numpy as np
 from PIL import Image
 
@@ -26,7 +27,7 @@ from ..scans.files import StrPath, case_of, existing
 from ..scans.read import read_labels, read_scan
 from ..scans.scan import Array, Scan
 from ..scans.structures import read_structures
-from .panel import Panel, ipywidgets
+from .panel import Panel
 
 # %% ../../nbs/widgets/predictions.ipynb #feff7959
 ERROR_COLOURS = {1: PALETTE[1], 2: PALETTE[6]}
@@ -121,7 +122,7 @@ class PredictionBrowser(Panel):
             raise ValueError(
                 f"the run kept no path for {name}; pass scans=, and cases= if it had a table"
             )
-        image = read_scan(self.paths[name], series=self.items[name].get("series"))
+        image = read_scan(str(self.paths[name]), series=self.items[name].get("series"))
         masks, truth = self._labels(name, image)
         dice = (
             {}
@@ -154,7 +155,7 @@ class PredictionBrowser(Panel):
 
     @cached_property
     def _support(self) -> tuple[SliceViewer, Array] | None:
-        about = next(iter(self.record["supports"]), {})
+        about: dict[str, str] = next(iter(self.record["supports"]), {})
         if not all(role in about and Path(about[role]).exists() for role in ("image", "labels")):
             return None
         image = read_scan(about["image"], series=self.record.get("series"))
@@ -213,11 +214,8 @@ class PredictionBrowser(Panel):
             plane = case.viewer.plane(mask, index)
             if truth is not None:
                 whole = np.nanmean([case.dice[method, value] for value in values])
-                notes.append(
-                    f"{method}: Dice {mean_dice(plane, truth, values):.2f} here, {whole:.2f} in the scan".replace(
-                        "nan here", "- here"
-                    )
-                )
+                here = f"{mean_dice(plane, truth, values):.2f}".replace("nan", "-")
+                notes.append(f"{method}: Dice {here} here, {whole:.2f} in the scan")
             if truth is not None and self.view.value == "errors":
                 errors = np.where(np.isin(plane, values), 2, np.isin(truth, values)) * (
                     plane != truth
