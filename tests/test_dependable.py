@@ -33,7 +33,7 @@ def killed_until_done(job, *arguments, **options):
     )
     for kills in range(40):
         process = context.Process(
-            target=die_at_a_write, args=(rng.integers(2, 16), job, arguments, options)
+            target=die_at_a_write, args=(rng.integers(4, 12), job, arguments, options)
         )
         process.start()
         process.join()

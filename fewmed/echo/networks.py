@@ -124,34 +124,31 @@ def _layout(module: nn.Module) -> torch.memory_format:
         else torch.channels_last
     )
 
-# %% ../../nbs/echo/networks.ipynb #8d6be757
+# %% ../../nbs/echo/networks.ipynb #3eadddc1
+def _corners(flat: Tensor, row: int) -> list[Tensor]:
+    """The four corners of every 2 x 2 window of flattened maps, in reading order."""
+    return [flat[..., start : start + flat.shape[-1] - row - 1] for start in (0, 1, row, row + 1)]
+
+
 def soft_counts(probs: Tensor) -> Tensor:
-    """`(B, 2 K² + 3 K)` from `(B, K, H, W)`; on hard masks the last K are the exact Euler numbers."""
+    """`(B, 2 K² + 3 K - 1)` from `(B, K, H, W)`. On hard masks it ends with the structures' Euler numbers."""
     sharp = probs.contiguous().clamp(min=0.01).square().square()
     sharp = sharp / sharp.sum(1, keepdim=True)
     flat, row = F.pad(sharp, (1, 0, 1, 2)).flatten(2), probs.shape[-1] + 1
-    # The corners of every 2 x 2 window, in reading order.
-    a, b, c, d = (
-        flat[..., start : start + flat.shape[-1] - row - 1] for start in (0, 1, row, row + 1)
-    )
-    across = a @ b.mT
-    beside = across + a @ c.mT + a @ d.mT + b @ c.mT
-    falling, rising = a * d, b * c
-    triangles = (falling * (b + c - rising) + rising * (a + d)).sum(-1)
-    euler = sharp.sum((2, 3)) - beside.diagonal(dim1=1, dim2=2) + triangles
-    sizes = [
-        (beside + beside.mT).flatten(1),
-        (across + across.mT).flatten(1),
-        sharp.amax(2).sum(-1),
-        sharp.amax(3).sum(-1),
+    a, b, c, _ = _corners(flat, row)
+    sizes = [(beside + beside.mT).flatten(1) for beside in (a @ b.mT, a @ c.mT)] + [
+        sharp.amax(axis).sum(-1) for axis in (2, 3)
     ]
+    a, b, c, d = _corners(flat[:, 1:], row)
+    both = b * c  # convex corners of one direction, less the concave ones
+    euler = ((a * (1 - b - c + both) - both) * (1 - d)).sum(-1)
     return torch.cat([torch.cat(sizes, 1).log1p(), euler.clamp(-3, 5)], 1)
 
 
 class SmallDiscriminator(nn.Module):
     def __init__(self, classes: int = 4) -> None:
         super().__init__()
-        self.norm = nn.BatchNorm1d(2 * classes**2 + 3 * classes)
+        self.norm = nn.BatchNorm1d(2 * classes**2 + 3 * classes - 1)
         self.verdict = nn.Sequential(
             nn.Linear(self.norm.num_features, 64), nn.LeakyReLU(0.1), nn.Linear(64, 1)
         )

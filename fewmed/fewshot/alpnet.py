@@ -21,6 +21,7 @@ from .superpixels import SquareSlices
 from ..meta.learners import BMKFO, META_LEARNERS, Loss, MetaKFO, MetaLearner, Params
 from ..runs.settings import import_class
 from ..scans.scan import Array
+from ..training.devices import linear
 from ..training.loop import model_file
 from ..training.state import State, load_state
 
@@ -52,13 +53,15 @@ def _make_learner(params: Params, s: FewShotSettings) -> MetaLearner | None:
 
 def projected(features: Tensor, params: Params) -> Tensor:
     """Backbone features `(..., C, h, w)` through the head."""
-    return nn.functional.conv2d(features, params["head"][..., None, None])
+    return linear(features.movedim(-3, -1), params["head"]).movedim(-1, -3)
 
 
 def inner_loss(
     sources: Tensor, source_masks: Tensor, targets: Tensor, target_masks: Tensor
 ) -> Loss:
     """The cost, as a function of the head, of segmenting each of N views from its partner."""
+
+    target_masks = nn.functional.avg_pool2d(target_masks.float(), 2) >= 0.5
 
     def loss(params: Params) -> Tensor:
         pairs = zip(

@@ -30,8 +30,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not x.is_cpu or x.numel() < 2**15 or not torch.backends.mkl.is_available():
         return F.linear(x, weight, bias)
     column = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    # Dilating a 1 x 1 kernel changes nothing, but keeps one thread on oneDNN too.
     return (
-        F.conv2d(column, weight[..., None, None], bias)
+        F.conv2d(column, weight[..., None, None], bias, dilation=2)
         .permute(0, 2, 3, 1)
         .reshape(*x.shape[:-1], -1)
     )
