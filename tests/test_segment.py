@@ -105,7 +105,7 @@ def test_blank_slices_between_sparse_labels_are_not_background(ok, phantoms, tmp
         np.mean(dice(tmp_path / name / "image_2_labels.nii.gz", phantoms / "label_2.nii.gz"))
         for name in ("read", "told")
     )
-    assert read > 0.65 and read > told + 0.05
+    assert read > 0.9 and read > told
 
 
 def test_a_rerun_with_edits_encodes_nothing_again(ok, phantoms, support, tmp_path, monkeypatch):

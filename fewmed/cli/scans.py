@@ -60,7 +60,10 @@ Series = Annotated[
 
 
 class _WithSupportPairs(TyperCommand):
-    """typer has no repeated option of two values, so `--support A B` becomes two options."""
+    """typer has no repeated option of two values, so `--support A B` becomes two options.
+
+    Slice numbers that are set apart by spaces are joined, too.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for index in reversed([i for i, argument in enumerate(args) if argument == "--support"]):
@@ -68,6 +71,13 @@ class _WithSupportPairs(TyperCommand):
             if len(pair) < 2 or any(path.startswith("--") for path in pair):
                 ctx.fail("--support takes two paths: an image and its labels.")
             args.insert(index + 2, "--support")
+        for index in reversed(
+            [i for i, argument in enumerate(args) if argument == "--labelled-slices"]
+        ):
+            while (following := "".join(args[index + 2 : index + 3])).isdigit() and not Path(
+                following
+            ).exists():
+                args[index + 1] += "," + args.pop(index + 2)
         return super().parse_args(ctx, args)
 
 

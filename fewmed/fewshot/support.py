@@ -166,6 +166,9 @@ def infer_support(image: Scan, labels: Scan, slices: str | Sequence[int] | None 
         return Support(image, labels)
     several_planes = sum(part > 0.1 for part in share.values()) > 1 and share[axis] < 0.9
     held = sheets[axis] if several_planes else np.moveaxis(labelled[box], axis, 0).any(axis=(1, 2))
-    return Support(
-        image, labels, tuple((np.flatnonzero(held) + box[axis].start).tolist()), axis=axis
+    found = tuple((np.flatnonzero(held) + box[axis].start).tolist())
+    return (
+        Support(image, labels)
+        if len(found) == image.shape[axis]
+        else Support(image, labels, found, axis=axis)
     )

@@ -8,7 +8,7 @@ __all__ = ['segment']
 # %% ../../nbs/jobs/segment.ipynb #2dd3d435
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from .cases import Case, name_cases, read_case_table
 from .methods import choose_segmenter, load_fitted, save_fitted
 from .outputs import Outputs, require_one_readable, unfinished, write_outputs
 from .results import log
-from .supports import Pair, Slices, coloured, read_supports
+from .supports import Pair, Slices, Supports, coloured, read_supports
 from .volumes import Segmentation, mask_name, volumes_ml, write_volumes
 from ..runs.executor import prefetched, run_all
 from ..runs.files import Row, fingerprint, write_atomically
@@ -125,13 +125,91 @@ def _described(support: Support, with_paths: bool) -> Row:
     paths = {role: path.absolute() if path.exists() else path for role, path in names.items()}
     return {**paths, "labelled_slices": support.slices, "reading": support.reading()}
 
-# %% ../../nbs/jobs/segment.ipynb #0aa1a527
+
+@dataclass(frozen=True)
+class _Plan:
+    """`settings` holds whatever changes the masks; there are no `supports` if it is fitted already."""
+
+    segmenter: Segmenter
+    structures: list[Structure]
+    supports: list[Support]
+    settings: Row
+
+
+def _plan(
+    segmenter: Segmenter, given: Supports, edits: Sequence[Support], pool: Sequence[Source]
+) -> _Plan:
+    added = {value for support in edits for value in support.values} - {
+        s.value for s in given.structures
+    }
+    settings = {
+        **segmenter.settings(),
+        "supports": [
+            fingerprint([s.image.digest, s.labels.digest, s.slices, s.slice_axis])
+            for s in given.supports
+        ],
+        "edits": [support.labels.digest for support in edits],
+        "unlabelled": [_read(source).digest for source in pool],
+        "names": [asdict(structure) for structure in given.structures],
+    }
+    return _Plan(
+        segmenter,
+        coloured([*given.structures, *map(Structure, sorted(added))]),
+        [*given.supports, *edits],
+        settings,
+    )
+
+
+def _store(plan: _Plan, stored: Path, save: StrPath | None, needed: bool) -> None:
+    """Keep the fitted segmenter in the folder, so that a continued run need not fit again."""
+    for stale in set(stored.parent.glob("fitted-*")) - {stored}:
+        stale.unlink()
+    if plan.segmenter.directions is not None and (plan.segmenter.can_save or save or needed):
+        save_fitted(stored, plan.segmenter, plan.structures)
+    if save is not None:
+        write_atomically(Path(save), stored.read_bytes())
+
+# %% ../../nbs/jobs/segment.ipynb #2afa42a3
+def _check_request(
+    supports: Sequence[Any], fitted: StrPath | None, learns: bool, dicom_seg: bool
+) -> None:
+    if bool(supports) == (fitted is not None):
+        raise ValueError("give either --support IMAGE LABELS or --fitted FILE")
+    if any(not isinstance(pair, Support) and len(as_list(pair)) != 2 for pair in supports):
+        raise ValueError("supports must be a list of pairs, such as [(image, labels)]")
+    if fitted is not None and learns:
+        raise ValueError(
+            "a --fitted segmenter learns nothing more; give --support to fit a new one"
+        )
+    if dicom_seg:
+        check_dicom_seg()
+
+
+def _check_save(save: Path, stored: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    if save.is_dir() or save.resolve() in map(Path.resolve, inputs):
+        raise FileExistsError(f"{save}: is a folder or an input of this run; choose another --save")
+    if (
+        save.exists()
+        and not overwrite
+        and not (stored.exists() and stored.read_bytes() == save.read_bytes())
+    ):
+        raise FileExistsError(f"{save}: exists; choose another --save, or pass --overwrite")
+
+
+def _announce(todo: Sequence[Case], failures: Sequence[str]) -> None:
+    for case in todo:
+        if case.source.series:
+            log.info("%s: series %s", case.source.path, case.source.series)
+    for failure in failures:
+        log.info("Skipping %s", failure.splitlines()[0].split(";")[0])
+
+
 def segment(
     scans: StrPath | Scan | Sequence[StrPath | Scan],
     supports: Sequence[Pair | Support] = (),
     *,
     out: StrPath,
-    labelled_slices: str | Sequence[Slices] = (),
+    labelled_slices: Slices | Sequence[Slices] = (),
     label_tables: StrPath | Sequence[StrPath] = (),
     unlabelled: StrPath | Sequence[StrPath | Scan] = (),
     series: str | None = None,
@@ -152,127 +230,101 @@ def segment(
     `fast=True` or `model=run`. A scan that fails is listed in the result's `failures` and the
     others go on. Raises `ValueError` or `OSError` if the run cannot start or no scan succeeds.
     """
-    out = Path(out)
-    if bool(supports) == (fitted is not None):
-        raise ValueError("give either --support IMAGE LABELS or --fitted FILE")
-    if any(not isinstance(pair, Support) and len(as_list(pair)) != 2 for pair in supports):
-        raise ValueError("supports must be a list of pairs, such as [(image, labels)]")
-    if fitted is not None and (unlabelled or labelled_slices or label_tables or use_edits):
-        raise ValueError(
-            "a --fitted segmenter learns nothing more; give --support to fit a new one"
-        )
+    out, supports = Path(out), as_list(supports)
+    _check_request(
+        supports,
+        fitted,
+        bool(unlabelled or as_list(labelled_slices) or label_tables or use_edits),
+        dicom_seg,
+    )
     earlier = OutputFolder(
         out, check_folder(out, "segment", None, overwrite), overwrite, frozenset()
     )
-    if dicom_seg:
-        check_dicom_seg()
-    stated = as_list(labelled_slices)
-    stated = [stated] if stated and isinstance(stated[0], int | np.integer) else stated
-    given = read_supports(supports, stated, as_list(label_tables), series) if supports else None
-    find = partial(find_sources, pattern=series, wanted=given.series if given else None)
-    label_paths = (
-        {Path(support.labels.name).resolve() for support in given.supports} if given else set()
+    given = (
+        read_supports(supports, labelled_slices, as_list(label_tables), series)
+        if supports
+        else None
     )
+    originals = [
+        Path(scan.name) for s in (given.supports if given else ()) for scan in (s.image, s.labels)
+    ]
+    find = partial(find_sources, pattern=series, wanted=given.series if given else None)
+    support_labels = {path.resolve() for path in originals[1::2]}
     sources = [
-        s for path in as_list(scans) for s in find(path) if s.path.resolve() not in label_paths
+        s for path in as_list(scans) for s in find(path) if s.path.resolve() not in support_labels
     ]
     named = name_cases(sources, earlier.items(), None if cases is None else read_case_table(cases))
     require_one_readable(named, lambda case: _read(case.source))
 
     cache = FeatureCache(out / ".fewmed" / "features" if keep_features else None)
-    extra_pool = [source for path in as_list(unlabelled) for source in find(path)]
+    pool = [source for path in as_list(unlabelled) for source in find(path)]
     if given:
-        segmenter, structures, learnt = (
+        plan = _plan(
             choose_segmenter(cache=cache, **method),
-            given.structures,
-            given.supports,
+            given,
+            _edited_supports(earlier, named) if use_edits else [],
+            pool,
         )
-        edits = _edited_supports(earlier, named) if use_edits else []
-        added = {value for support in edits for value in support.values} - {
-            s.value for s in structures
-        }
-        structures = coloured([*structures, *map(Structure, sorted(added))])
-        settings = {
-            **segmenter.settings(),
-            "supports": [
-                fingerprint([s.image.digest, s.labels.digest, s.slices, s.slice_axis])
-                for s in learnt
-            ],
-            "unlabelled": [_read(source).digest for source in extra_pool],
-            "dicom_seg": dicom_seg,
-            "names": [asdict(structure) for structure in given.structures],
-        }
-        if (
-            use_edits and not overwrite
-        ):  # the edits may differ from the last run's; nothing else may
-            check_folder(
-                out, "segment", settings | {"edits": earlier.record["settings"].get("edits")}, False
-            )
-        settings["edits"] = [support.labels.digest for support in edits]
-        learnt = [*learnt, *edits]
     else:
-        (segmenter, structures), learnt = load_fitted(Path(str(fitted)), cache=cache, **method), []
-        settings = {**segmenter.settings(), "fitted": fingerprint(Path(str(fitted)).read_bytes())}
-    stored = out / ".fewmed" / f"fitted-{fingerprint(settings)}.safetensors"
-    inputs = [Path(scan.name) for s in learnt[: len(supports)] for scan in (s.image, s.labels)]
-    inputs += [source.path for source in sources] + [
-        Path(path) for path in [*as_list(label_tables), *as_list(cases)]
-    ]
-    if save is not None and Path(save).exists():
-        is_ours = (
-            stored.exists()
-            and Path(save).is_file()
-            and stored.read_bytes() == Path(save).read_bytes()
+        segmenter, structures = load_fitted(Path(str(fitted)), cache=cache, **method)
+        plan = _Plan(
+            segmenter,
+            structures,
+            [],
+            segmenter.settings() | {"fitted": fingerprint(Path(str(fitted)).read_bytes())},
         )
-        if Path(save).resolve() in map(Path.resolve, inputs) or not (overwrite or is_ours):
-            raise FileExistsError(f"{save}: exists; choose another --save, or pass --overwrite")
+    settings = plan.settings | {"dicom_seg": dicom_seg}
+    if use_edits and not overwrite:  # the edits may differ from the last run's; nothing else may
+        check_folder(
+            out, "segment", settings | {"edits": earlier.record["settings"].get("edits")}, False
+        )
+    stored = out / ".fewmed" / f"fitted-{fingerprint(settings)}.safetensors"
+    inputs = [
+        *originals,
+        *(s.path for s in sources),
+        *map(Path, [*as_list(label_tables), *as_list(cases), *as_list(fitted)]),
+    ]
+    if save is not None:
+        _check_save(Path(save), stored, inputs, overwrite)
 
+    takes_over = use_edits or not earlier.items()  # a run that finished nothing binds no later one
     with open_folder(
-        out, "segment", settings, overwrite=overwrite, inputs=inputs, successor=use_edits
+        out, "segment", settings, overwrite=overwrite, inputs=inputs, successor=takes_over
     ) as folder:
         folder.check("volumes.csv")
+        described = {
+            "supports": [_described(s, cases is None) for s in plan.supports],
+            "structures": list(map(asdict, plan.structures)),
+        }
         folder.save_record(
-            method=settings["method"],
-            seed=settings.get("seed"),
-            series=series,
-            supports=[_described(support, cases is None) for support in learnt],
-            structures=[asdict(structure) for structure in structures],
+            method=settings["method"], seed=settings.get("seed"), series=series, **described
         )
         todo, failures = unfinished(folder, named, lambda case: _read(case.source).digest)
-        for case in todo:
-            if case.source.series:
-                log.info("%s: series %s", case.source.path, case.source.series)
-        for failure in failures:
-            log.info("Skipping %s", failure.splitlines()[0].split(";")[0])
+        _announce(todo, failures)
         with cache.keeping() if given else nullcontext():
             if given and stored.exists() and not overwrite:
-                segmenter = load_fitted(stored, into=segmenter)[0]
-            elif given and (todo or save is not None):
-                segmenter.fit(
-                    learnt,
-                    _pool(extra_pool or [case.source for case in named], learnt, bool(extra_pool)),
+                load_fitted(stored, into=plan.segmenter)
+            elif given and (todo or save):
+                plan.segmenter.fit(
+                    plan.supports,
+                    _pool(pool or [case.source for case in named], plan.supports, bool(pool)),
                 )
-            for stale in set(stored.parent.glob("fitted-*")) - {stored}:
-                stale.unlink()
-            if segmenter.directions is not None and (
-                segmenter.can_save or save or cluster or workers > 1
-            ):
-                save_fitted(stored, segmenter, structures)
-            if save is not None:
-                write_atomically(Path(save), stored.read_bytes())
+            _store(plan, stored, save, needed=bool(cluster or workers > 1))
             if cluster or workers > 1:
                 work = partial(
                     _on_worker, fitted=stored.resolve(), dicom_seg=dicom_seg, options=method
                 )
                 done = run_all(work, todo, workers=workers, cluster=cluster)
             else:
-                done = prefetched(
-                    lambda case: _read(case.source),
-                    lambda case, scan: _outputs(case, scan, segmenter, structures, dicom_seg),
-                    todo,
+                compute = partial(
+                    _outputs,
+                    segmenter=plan.segmenter,
+                    structures=plan.structures,
+                    dicom_seg=dicom_seg,
                 )
+                done = prefetched(lambda case: _read(case.source), compute, todo)
             failures += write_outputs(folder, done, len(todo), with_paths=cases is None)
-        result = _summarise(folder, structures, failures)
+        result = _summarise(folder, plan.structures, failures)
     if not result.rows:
         raise ValueError("\n".join(failures))
     return result

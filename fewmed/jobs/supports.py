@@ -8,6 +8,7 @@ __all__ = ['Pair', 'Slices', 'Supports', 'coloured', 'read_supports']
 # %% ../../nbs/jobs/supports.ipynb #6fb911c5
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from .results import log
 from ..runs.tables import read_text
 from ..scans.dicom import Series
 from ..scans.exams import support_source
-from ..scans.files import StrPath
+from ..scans.files import StrPath, as_list
 from ..scans.intensity import intensity_curve
 from ..scans.scan import Scan
 from ..scans.structures import Structure, match_structures, parse_label_table, read_structures
@@ -49,12 +50,16 @@ def _one_each(given: Sequence[Any], count: int, option: str) -> Sequence[Any]:
 
 def read_supports(
     pairs: Sequence[Pair | Support],
-    labelled_slices: Sequence[Slices] = (),
+    labelled_slices: Slices | Sequence[Slices] = (),
     label_tables: Sequence[StrPath] = (),
     series: str | None = None,
 ) -> Supports:
     """`labelled_slices` and `label_tables` have one entry for each support, or one for all."""
-    stated = _one_each(labelled_slices, len(pairs), "--labelled-slices")
+    listed = as_list(labelled_slices)
+    listed = (
+        [listed] if listed and isinstance(listed[0], Integral) else listed
+    )  # one list of numbers
+    stated = _one_each(listed, len(pairs), "--labelled-slices")
     tables = _one_each(label_tables, len(pairs), "--label-table")
     found, named, first_series = [], [], None
     for pair, slices, table in zip(pairs, stated, tables):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SHOWN_FRAMES', 'NUDGES', 'NUDGE_SIZE', 'fractions', 'seeds', 'patient_rows', 'split_files', 'echo_job',
-           'mechanism_job']
+           'packaged_job', 'mechanism_job']
 
 # %% ../../nbs/reproduce/echo_runs.ipynb #c673e125
 from collections.abc import Sequence
@@ -16,15 +16,15 @@ import torch
 
 from ..echo.criteria import anatomy_constraint
 from ..echo.critic import adversarial_loss, verdicts
-from ..echo.model import EchoModel, load_network, on_square
+from ..echo.model import PACKAGED_MODEL, EchoModel, load_network, on_square
 from ..echo.networks import make_discriminator
 from ..jobs.echo_benchmark import benchmark_model, scored_frames
 from ..jobs.echo_train import echo_train
 from .report import mask_text
 from .study import Job, Study
-from ..runs.files import Row
+from ..runs.files import Row, fingerprint
 from ..scans.loops import read_loop
-from ..training.devices import choose_device
+from ..training.devices import choose_device, hardware
 
 # %% ../../nbs/reproduce/echo_runs.ipynb #75e33a3d
 SHOWN_FRAMES = 24
@@ -138,6 +138,30 @@ def echo_job(
     cost = (steps + s.pretrain_steps * bool(after) + 20) * _STEP_CORE_SECONDS[study.profile]
     return Job(
         name, _train_and_score, "echo", {"split": split}, s.model_dump(), after, core_seconds=cost
+    )
+
+
+def _score_packaged(study: Study, job: Job) -> Row:
+    model = EchoModel(None, choose_device(study.device))
+    rows = [
+        {"seed": model.settings.seed, **row}
+        for row in patient_rows(benchmark_model(model, split_files(study, "test")).rows)
+    ]
+    return {
+        "rows": rows,
+        "encoder": f"MobileNetV3 U-Net at {model.settings.size} px",
+        "steps": model.settings.steps,
+        "hardware": hardware(model.device),
+    }
+
+
+def packaged_job() -> Job:
+    return Job(
+        "echo-packaged",
+        _score_packaged,
+        "echo",
+        {"model": fingerprint(PACKAGED_MODEL.read_bytes())},
+        core_seconds=10,
     )
 
 # %% ../../nbs/reproduce/echo_runs.ipynb #02ed7edd

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['GOOD_LIKENESS', 'CLEAR_LEAD', 'likeness', 'pick_series', 'Source', 'support_source', 'find_sources']
 
-# %% ../../nbs/scans/exams.ipynb #1d90a960
+# %% ../../nbs/scans/exams.ipynb #04f6e9ba
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -138,5 +139,9 @@ def find_sources(
     if not (path := Path(source)).is_dir():
         return [Source(path, problem="" if path.exists() else f"{path}: no such file or folder")]
     files = [Source(file) for file in walk(path) if not names_labels(file.relative_to(path))]
+    if passed := [file.name for file in walk(path) if names_labels(file.relative_to(path))]:
+        logging.getLogger("fewmed").info(
+            "%s: passing over %d named as labels, such as %s.", path, len(passed), passed[0]
+        )
     nothing = f"{path}: holds no scan; expected {', '.join(VOLUME_SUFFIXES)} or DICOM slices"
     return files + _exams(path, pattern, wanted) or [Source(path, problem=nothing)]
