@@ -1,5 +1,7 @@
 """Exams from a scanner, one labelled in a viewer, through corrections to the table."""
 
+import shutil
+
 import highdicom as hd
 import nrrd
 import numpy as np
@@ -80,6 +82,7 @@ def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_pa
     (cases := tmp_path / "cases.csv").write_text(
         "\ufeffScan;Case\nDoe Jane;001\nRoe Rick;002\n;\nPoe Ann;003\nMoe Max;004\n"
     )
+    assert {row["dice"] for row in fewmed.score(labels, drawn).rows} == {1}
     out = tmp_path / "out"
     job = (
         "segment",
@@ -155,6 +158,37 @@ def test_a_pattern_chooses_when_the_support_is_no_dicom(
     np.testing.assert_array_equal(
         frames, fewmed.read_labels(tmp_path / "out" / "Roe Rick_labels.nii.gz").voxels
     )
+
+
+def test_no_patient_is_dropped_and_no_series_stands_in_for_a_damaged_one(
+    command, exams, phantoms, quick, tmp_path
+):
+    from fewmed.scans.exams import find_sources
+
+    scan = fewmed.read_scan(phantoms / "image_2.nii.gz")
+    for patient in "ab":
+        write_series(tmp_path / "flat", scan, patient, PatientID=patient)
+    assert [source.problem for source in find_sources(tmp_path / "flat")] == ["", ""]
+    write_series(
+        exams / "Roe Rick/MR abdomen/s5",
+        scan,
+        SeriesDescription="T2 HASTE",
+        StudyInstanceUID="1.2.2",
+    )
+    (cut := exams / "Roe Rick/MR abdomen/s4/IM0003.dcm").write_bytes(cut.read_bytes()[:420])
+    (only,) = find_sources(exams / "Roe Rick", "t2")
+    assert "IM0003.dcm: truncated" in only.problem
+
+
+def test_a_mask_outlives_the_loss_of_its_records(command, ok, phantoms, support, quick, tmp_path):
+    job = "segment", phantoms / "image_2.nii.gz", *support, *quick, "--out", tmp_path
+    ok(*job)
+    (tmp_path / "image_2_labels.nii.gz").write_bytes(
+        edit := (phantoms / "label_2.nii.gz").read_bytes()
+    )
+    shutil.rmtree(tmp_path / ".fewmed")
+    assert "may be your edit" in command(*job, "--overwrite").err
+    assert (tmp_path / "image_2_labels.nii.gz").read_bytes() == edit
 
 
 def test_supports_are_matched_by_name(phantoms, tmp_path):

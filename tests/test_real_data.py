@@ -66,6 +66,15 @@ def test_protocol_slices_and_setting_two_match_the_published_counts(chaos):
         for group in chaos.groups
     ] == [324, 463]
     assert all(fewmed.infer_support(scan, scan).slices is None for scan in labels)
+    for value, drawn in [
+        (4, (21, 22, 25, 26, 29, 30)),
+        (4, (25, 26)),
+        (2, (15, 16, 17, 21, 22, 23)),
+    ]:
+        few = labels[0].holding(
+            (labels[0].voxels == value) & np.isin(range(37), drawn)[:, None, None]
+        )
+        assert fewmed.infer_support(few, few).slices == drawn
 
 
 def test_superpixels_match_ssl_alpnets(shared, chaos):
@@ -95,6 +104,8 @@ def test_png_masks_land_on_their_organs(shared):
     liver = fewmed.read_labels(samples / "chaos_ct/Ground", ct).voxels == 1
     assert ct.spacing_mm[0] == pytest.approx(2) and intensity_curve(ct).is_ct
     assert ct.voxels[liver].std() < ct.voxels[liver[::-1]].std()
+    converted = fewmed.Scan(liver, ct.affine)  # no file names, as after a conversion to NIfTI
+    assert fewmed.score(converted, samples / "chaos_ct/Ground").rows[0]["dice"] == 1
     t1 = fewmed.read_scan(samples / "chaos_patient1/T1_1.nii.gz")
     labels = fewmed.read_labels(samples / "chaos_patient1/T1_Ground", t1).voxels
     right_kidney, spleen = (

@@ -17,6 +17,7 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from .fitting import frame_hash
 from .networks import make_segmenter
 from .repair import Verdict, guaranteed
 from .settings import EchoSettings
@@ -80,7 +81,15 @@ class EchoModel:
         network, self.settings, state = load_network(source or PACKAGED_MODEL)
         _fold_norms(network.eval().requires_grad_(False))
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.device, self.weights = device, state_hash(state)
+        self.device, self.weights, self.trained_on = (
+            device,
+            state_hash(state),
+            set(state.get("trained_on", ())),
+        )
+
+    def has_seen(self, frame: Array) -> bool:
+        """Whether it trained on this frame's mask."""
+        return frame_hash(on_square(frame, self.settings.size)) in self.trained_on
 
     def probabilities(self, frames: Array) -> Iterator[Array]:
         """`(4, S, S)` on the network's own square, for each of the `uint8` `(T, H, W)` frames."""

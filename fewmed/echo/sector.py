@@ -28,9 +28,12 @@ def sector_mask(frames: Array) -> Array:
     background *= (
         np.mean(frames[0] == background) > 0.05
     )  # no flat border: the picture is all sector
-    lit = (
-        cv2.absdiff(frames.max(axis=0), np.full(frames.shape[1:], background, np.uint8)) > 2
-    ).view(np.uint8)
+    brightest = frames.max(axis=0)
+    lit = (cv2.absdiff(brightest, np.full(frames.shape[1:], background, np.uint8)) > 2).view(
+        np.uint8
+    )
+    flat = cv2.morphologyEx(brightest, cv2.MORPH_GRADIENT, np.ones((5, 5))) == 0
+    lit[cv2.dilate((flat & (brightest > 20) & (lit > 0)).view(np.uint8), np.ones((5, 5))) > 0] = 0
     width = max(5, round(min(lit.shape) / 45)) | 1
     mostly_lit = (cv2.blur(lit * np.uint8(255), (3, 3)) > 190).view(np.uint8)
     numbered, sizes = components(
@@ -38,7 +41,11 @@ def sector_mask(frames: Array) -> Array:
     )
     mask = np.zeros_like(lit)
     if len(sizes):
-        solid = np.append(False, sizes > 0.15 * sizes.max()).view(np.uint8)[numbered]
+        kept = sizes > 0.15 * sizes.max()
+        for index in np.flatnonzero(kept & (sizes < sizes.max())):  # a banner or a panel is a box
+            box_width, box_height = cv2.boundingRect((numbered == index + 1).view(np.uint8))[2:]
+            kept[index] = box_width < 4 * box_height and sizes[index] < 0.9 * box_width * box_height
+        solid = np.append(False, kept).view(np.uint8)[numbered]
         near = cv2.dilate(solid, np.ones((5, 5))) & lit
         cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(near)), 1)
     return np.asarray(mask)
@@ -77,7 +84,7 @@ class Sector:
 def find_sector(loop: Loop, crop: Crop | None = None, flip: str = "") -> Sector:
     """The sector inside `crop`. `flip` has `v` to turn the picture over and `h` to mirror it."""
     (height, width), frames = loop.frames.shape[1:], loop.frames
-    left, top, right, bottom = crop or (0, 0, width, height)
+    left, top, right, bottom = crop or loop.region or (0, 0, width, height)
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise ValueError(
             f"{loop.name}: the crop {crop} does not lie in its {width} x {height} frame"

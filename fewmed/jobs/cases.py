@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Case', 'place_of', 'read_case_table', 'name_cases']
 
-# %% ../../nbs/jobs/cases.ipynb #5ecdd779
+# %% ../../nbs/jobs/cases.ipynb #ae3a36c4
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,13 +30,17 @@ class Case:
 
 
 def place_of(source: Source) -> str:
-    if source.scan:
-        return source.scan.digest
-    return fingerprint([source.path.resolve(), source.series.study if source.series else ""])
+    if source.series:
+        return fingerprint([source.series.planes[0].path.parent.resolve(), source.series.study])
+    return source.scan.digest if source.scan else fingerprint(source.path.resolve())
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    parts = [part for part in re.split(r"[/\\]+", path.casefold()) if part not in ("", ".")]
+    parts = [
+        part
+        for part in re.split(r"[/\\]+", unicodedata.normalize("NFKC", path).casefold())
+        if part not in ("", ".")
+    ]
     return (*parts[:-1], stem(Path(parts[-1]))) if parts else ()
 
 
@@ -71,6 +76,14 @@ def name_cases(
     unique = {(place_of(source), source.problem): source for source in sources}
     if ids is not None:
         names = [_listed_name(source, ids) for source in unique.values()]
+        by_place = {place: name for (place, _), name in zip(unique, names)}
+        if any(
+            "path" in item or by_place.get(item["place"]) not in (None, name)
+            for name, item in earlier.items()
+        ):
+            raise ValueError(
+                "the output folder holds results under other names than the table's; choose another --out"
+            )
         problems = [
             "is not in the table of cases"
             if name is None

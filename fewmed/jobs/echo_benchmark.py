@@ -36,6 +36,7 @@ class ScoredFrame:
     argmax: Array
     returned: Array
     status: str
+    trained_on: bool
 
 
 def scored_frames(model: EchoModel, files: Sequence[FrameFile]) -> Iterator[ScoredFrame]:
@@ -60,6 +61,7 @@ def scored_frames(model: EchoModel, files: Sequence[FrameFile]) -> Iterator[Scor
                 plain,
                 returned,
                 verdict.status,
+                model.has_seen(sector.frames[index]),
             )
 
 
@@ -76,6 +78,7 @@ def _frame_row(frame: ScoredFrame) -> Row:
         "dice": float(np.mean(list(plain.values()))),
         "dice_repaired": float(np.mean(list(returned.values()))),
         "status": frame.status,
+        "trained_on": frame.trained_on,
         **{f"invalid_{rules}": int(not anatomy_constraint(rules)(frame.argmax)) for rules in RULES},
         **{
             f"truth_invalid_{rules}": int(not anatomy_constraint(rules)(frame.truth))
@@ -119,6 +122,8 @@ class EchoBenchmark(Result):
         return table
 
     def notes(self) -> list[str]:
+        if seen := sum(row["trained_on"] for row in self.rows):
+            return [f"The model trained on {seen} of these frames, so this is no test of it."]
         pairs = np.array(
             list(
                 {
@@ -162,14 +167,10 @@ def echo_benchmark(
     data: StrPath, *, model: StrPath | None = None, split: str = "test", device: str | None = None
 ) -> EchoBenchmark:
     """Score a run, by default the packaged model, on the labelled frames of `train`, `val`, `test` or `all`."""
-    files = [
-        file
-        for file in list_frames(data)
-        if file.mask and split in (file.split, "all") and file.phase != "HALF_SEQUENCE"
-    ]
+    files = [file for file in list_frames(data) if file.mask and split in (file.split, "all")]
     if not files:
         raise ValueError(
-            f"{data}: has no labelled frame in the split '{split}'; choose train, val, test or all"
+            f"{data}: has no labelled frame in the split '{split}'; choose val, test, train or all"
         )
     return benchmark_model(
         EchoModel(None if model is None else existing(model), choose_device(device)), files

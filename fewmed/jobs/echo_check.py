@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.frames import frame_key, read_frame_table
+from ..datasets.frames import read_frame_table, row_for
 from ..drawing.hearts import HEART_LEGEND, heart_panel
 from ..drawing.overlays import png_bytes, sheet
 from ..echo.criteria import AnatomyReport, heart_labels, limits
@@ -185,11 +185,11 @@ def echo_ef(
             raise ValueError(f"the {name} view needs two maps: end-diastole, then end-systole")
         loops = [_one_map(source, f"{name} {phase}") for source, phase in zip(pair, ("ED", "ES"))]
         listed = [
-            (table or {}).get(frame_key(Path(loop.name).name), {}).get("spacing_mm")
+            table and table.get(row_for(table, Path(loop.name)) or "", {}).get("spacing_mm")
             for loop in loops
         ]
         if table is not None and not all(listed):
-            raise ValueError(f"{frames}: gives no pixel size for {loops[listed.index(None)].name}")
+            raise ValueError(f"{frames}: gives no pixel size for {loops[bool(listed[0])].name}")
         views.append([(loop, stated or own or loop.spacing_mm) for loop, own in zip(loops, listed)])
         if loops[0].frames.shape != loops[1].frames.shape and not all(
             spacing for _, spacing in views[-1]

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..datasets.frames import frame_key, read_frame_table
+from ..datasets.frames import read_frame_table, row_for
 from ..drawing.hearts import HEART_LEGEND, curve_panel, heart_panel, stacked
 from ..drawing.overlays import png_bytes, sheet
 from ..echo.beats import Beat, area_curve, measure_beats
@@ -300,13 +300,19 @@ def echo_segment(
     )
     sources = [s for source in as_list(images) for s in _find_loops(source, out)]
     named = name_cases(sources, earlier.items(), None if cases is None else read_case_table(cases))
+    keys = {case.source.path: row_for(table, case.source.path) for case in named}
+    uses = Counter(keys.values())
     paired = _read_pairs(pairs, named) if pairs else {}
 
     def read(case: Case) -> Loop:
         if case.source.problem:
             raise ValueError(case.source.problem)
-        loop, listed = read_loop(case.source.path), table.get(frame_key(case.source.path.name), {})
-        return replace(loop, spacing_mm=stated or listed.get("spacing_mm") or loop.spacing_mm)
+        loop, key = read_loop(case.source.path), keys[case.source.path]
+        if frames and (key is None or uses[key] > 1):
+            raise ValueError(f"{case.source.path}: has no row of its own in {frames}")
+        return replace(
+            loop, spacing_mm=stated or table.get(key or "", {}).get("spacing_mm") or loop.spacing_mm
+        )
 
     require_one_readable(named, read)
     network = EchoModel(None if model is None else existing(model), choose_device(device))

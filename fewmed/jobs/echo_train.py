@@ -6,7 +6,9 @@
 __all__ = ['training_frames', 'echo_train', 'train_constrained']
 
 # %% ../../nbs/jobs/echo_train.ipynb #d1656ee1
+import inspect
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ from ..echo.settings import PAPER_ARMS, EchoSettings
 from ..echo.teacher import TeacherTraining
 from .echo_check import read_heart_masks
 from .results import log
-from .runs import Run, train_in
+from .runs import Run, check_start, train_in
 from ..runs.files import fingerprint, progress
 from ..runs.folder import check_folder
 from ..scans.files import StrPath, existing
@@ -61,7 +63,10 @@ def training_frames(files: Sequence[FrameFile], s: EchoSettings) -> TrainingFram
     )
     images, labels, pool, val_images, val_labels = parts
     shown: dict[bool, Path | None] = {}
-    for file in progress([file for file in files if file.split != "test"], "reading"):
+    for file in progress(
+        [file for file in files if file.split == "train" or (file.split == "val" and file.mask)],
+        "reading",
+    ):
         for image, mask in _squares(file, s.size, file.split == "val" or file.name in labelled):
             if mask is not None:
                 shown[bool(mask.max() > LV)] = file.mask
@@ -132,6 +137,7 @@ def echo_train(
         raise ValueError(
             f"{data}: the semi-supervised arm needs frames without labels; lower --labelled, or add some"
         )
+    check_start(start, out)
     about = {"data": frames_fingerprint(files)}
     if start is None and s.arm not in ("teacher", "baseline"):
         if earlier := check_folder(Path(out), "echo train", None, overwrite):
@@ -178,7 +184,15 @@ def echo_train(
         Path(out), about | {"start": state and state_hash(state)}, s, parts, where, overwrite
     )
 
-# %% ../../nbs/jobs/echo_train.ipynb #d4127c36
+# %% ../../nbs/jobs/echo_train.ipynb #6f9f3116
+def _code_name(function: Any) -> str:
+    """Tells one constraint from another by its name and, where Python has it, its source."""
+    try:
+        return fingerprint(inspect.getsource(function))
+    except (OSError, TypeError):
+        return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
 def train_constrained(
     network: nn.Module,
     constraint: Constraint,
@@ -233,15 +247,17 @@ def train_constrained(
             f"the arm '{s.arm}' is for echo alone; choose from {', '.join(PAPER_ARMS)}"
         )
     frames = TrainingFrames(*arrays, classes=classes, known=tuple(range(1, classes)))
-    about = {
+    about: dict[str, Any] = {
         "data": [fingerprint(a.tobytes()) for a in arrays],
         "start": state_hash(dict(network.state_dict())),
     }
+    about |= {"constraint": _code_name(constraint), "discriminator_class": repr(discriminator)}
+    # A copy is trained, so that the same call resumes after an interruption.
     run = _train(
         Path(out),
         about,
         s,
-        lambda: (network, frames, constraint, discriminator),
+        lambda: (deepcopy(network), frames, constraint, deepcopy(discriminator)),
         choose_device(device),
         overwrite,
     )

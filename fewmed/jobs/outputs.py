@@ -85,6 +85,11 @@ def write_outputs(
         try:
             for name in outputs.files:
                 folder.check(name)
+            name, content = next(iter(outputs.files.items()))
+            if folder.foreign(name) and (folder.path / name).read_bytes() != content:
+                raise FileExistsError(
+                    f"{folder.path / name}: has no record here and may be your edit; move it away"
+                )
         except FileExistsError as error:
             failures.append(str(error))
             continue

@@ -17,8 +17,9 @@ from .results import Result
 from ..metrics import overlap, surface_distances
 from ..runs.files import Row, progress
 from ..scans.files import StrPath, by_case, existing, names_labels, stem, walk
-from ..scans.read import read_labels
+from ..scans.read import read_labels, segment_fields
 from ..scans.scan import Scan, bounding_box, label_counts
+from ..scans.structures import read_structures
 
 # %% ../../nbs/jobs/score.ipynb #5afad7d6
 METRICS = ("dice", "precision", "recall", "hd_mm", "hd95_mm", "assd_mm")
@@ -76,6 +77,13 @@ def label_files(path: Path) -> dict[str, Path]:
     return by_case(path, [f for f in files if names_labels(f.relative_to(path))] or files)
 
 
+def _on_one_grid(pred: Path | Scan, truth: Path | Scan) -> tuple[Scan, Scan]:
+    """PNG masks and cropped Slicer files have no whole grid of their own, and take the other's."""
+    if isinstance(truth, Path) and (truth.is_dir() or segment_fields(truth)):
+        return (ours := read_labels(pred)), read_structures(truth, ours)[0]
+    return read_structures(pred, theirs := read_labels(truth))[0], theirs
+
+
 def score(prediction: StrPath | Scan, truth: StrPath | Scan) -> Scores:
     """Dice, precision, recall and surface distances in mm, NaN where undefined.
 
@@ -85,9 +93,7 @@ def score(prediction: StrPath | Scan, truth: StrPath | Scan) -> Scores:
     sides = [side if isinstance(side, Scan) else existing(side) for side in (prediction, truth)]
     folders = [side for side in sides if isinstance(side, Path) and side.is_dir()]
     if not any(next(walk(folder), None) for folder in folders):
-        grid, other = sides if sides[1] in folders else sides[::-1]
-        first = read_labels(grid)
-        maps = (first, read_labels(other, first))[:: 1 if grid is sides[0] else -1]
+        maps = _on_one_grid(*sides)
         return Scores(score_case(stem(Path(maps[0].name)).removesuffix("_labels"), *maps))
     ours, theirs = (label_files(side) if isinstance(side, Path) else {} for side in sides)
     if not (cases := [case for case in ours if case in theirs]):
@@ -96,12 +102,8 @@ def score(prediction: StrPath | Scan, truth: StrPath | Scan) -> Scores:
         )
     rows = []
     for case in progress(cases, "scoring"):
-        true = read_labels(theirs[case])
-        rows += score_case(
-            stem(ours[case]).removesuffix("_labels") if "_labels." in ours[case].name else case,
-            read_labels(ours[case], true),
-            true,
-        )
+        name = stem(ours[case]).removesuffix("_labels") if "_labels." in ours[case].name else case
+        rows += score_case(name, *_on_one_grid(ours[case], theirs[case]))
     return Scores(
         rows, [path for side in (ours, theirs) for case, path in side.items() if case not in cases]
     )

@@ -24,8 +24,14 @@ from .methods import choose_segmenter, load_fitted, save_fitted
 from .outputs import Outputs, require_one_readable, unfinished, write_outputs
 from .results import log
 from .supports import Pair, Slices, Supports, coloured, read_supports
-from .volumes import Segmentation, mask_name, volumes_ml, write_volumes
-from ..runs.executor import prefetched, run_all
+from fewmed.jobs.volumes import (
+    Segmentation,
+    mask_name,
+    stored_structures,
+    volumes_ml,
+    write_volumes,
+)
+from ..runs.executor import Failure, attempt, prefetched, run_all
 from ..runs.files import Row, fingerprint, write_atomically
 from ..runs.folder import OutputFolder, check_folder, open_folder
 from ..scans.dicom_seg import check_dicom_seg, dicom_seg_bytes
@@ -33,7 +39,7 @@ from ..scans.exams import Source, find_sources
 from ..scans.files import StrPath, as_list
 from ..scans.intensity import intensity_curve
 from ..scans.read import read_labels
-from ..scans.scan import LazyScans, Scan
+from ..scans.scan import LazyScans, Scan, label_counts
 from ..scans.structures import Structure, label_tables
 from ..scans.write import nifti_bytes
 
@@ -53,7 +59,7 @@ def _picture(
 
 
 def _outputs(
-    case: Case, scan: Scan, segmenter: Segmenter, structures: Sequence[Structure], dicom_seg: bool
+    case: Case, scan: Scan, segmenter: Segmenter, structures: Sequence[Structure]
 ) -> Outputs:
     labels = segmenter.predict(scan)
     note = "UNLIKE THE SUPPORT" if labels.unlike_support else "model-labelled"
@@ -61,15 +67,15 @@ def _outputs(
         mask_name(case.name): nifti_bytes(labels),
         f"{case.name}.png": _picture(case.name, scan, labels, structures, note),
     }
-    if dicom_seg and case.source.series:
-        files[f"{case.name}_seg.dcm"] = dicom_seg_bytes(labels, case.source.series, structures)
     confidence = {value: round(sure, 3) for value, sure in labels.confidence.items()}
     facts = {
         "volumes_ml": volumes_ml(labels),
         "confidence": confidence,
         "unlike_support": labels.unlike_support,
     }
-    return Outputs(files, {"digest": scan.digest, **facts})
+    return Outputs(
+        files, {"digest": scan.digest, "structures": list(map(asdict, structures)), **facts}
+    )
 
 
 @lru_cache(maxsize=1)
@@ -79,9 +85,9 @@ def _loaded_once(
     return load_fitted(fitted, **options)
 
 
-def _on_worker(case: Case, fitted: Path, dicom_seg: bool, options: dict[str, Any]) -> Outputs:
+def _on_worker(case: Case, fitted: Path, options: dict[str, Any]) -> Outputs:
     segmenter, structures = _loaded_once(fitted, fitted.stat().st_mtime_ns, **options)
-    return _outputs(case, _read(case.source), segmenter, structures, dicom_seg)
+    return _outputs(case, _read(case.source), segmenter, structures)
 
 # %% ../../nbs/jobs/segment.ipynb #5ad880a4
 def _edited_supports(folder: OutputFolder, cases: Sequence[Case]) -> list[Support]:
@@ -273,7 +279,7 @@ def segment(
             [],
             segmenter.settings() | {"fitted": fingerprint(Path(str(fitted)).read_bytes())},
         )
-    settings = plan.settings | {"dicom_seg": dicom_seg}
+    settings = plan.settings
     if use_edits and not overwrite:  # the edits may differ from the last run's; nothing else may
         check_folder(
             out, "segment", settings | {"edits": earlier.record["settings"].get("edits")}, False
@@ -302,32 +308,49 @@ def segment(
         todo, failures = unfinished(folder, named, lambda case: _read(case.source).digest)
         _announce(todo, failures)
         with cache.keeping() if given else nullcontext():
-            if given and stored.exists() and not overwrite:
+            offered = min(
+                len(pool or named), MAX_UNLABELLED
+            )  # a trial on one scan must not bind a cohort
+            if (
+                given
+                and stored.exists()
+                and not overwrite
+                and (not todo or offered <= folder.record.get("pool_size", 0))
+            ):
                 load_fitted(stored, into=plan.segmenter)
             elif given and (todo or save):
                 plan.segmenter.fit(
                     plan.supports,
                     _pool(pool or [case.source for case in named], plan.supports, bool(pool)),
                 )
+                folder.save_record(pool_size=offered)
             _store(plan, stored, save, needed=bool(cluster or workers > 1))
             if cluster or workers > 1:
-                work = partial(
-                    _on_worker, fitted=stored.resolve(), dicom_seg=dicom_seg, options=method
-                )
+                work = partial(_on_worker, fitted=stored.resolve(), options=method)
                 done = run_all(work, todo, workers=workers, cluster=cluster)
             else:
-                compute = partial(
-                    _outputs,
-                    segmenter=plan.segmenter,
-                    structures=plan.structures,
-                    dicom_seg=dicom_seg,
-                )
+                compute = partial(_outputs, segmenter=plan.segmenter, structures=plan.structures)
                 done = prefetched(lambda case: _read(case.source), compute, todo)
             failures += write_outputs(folder, done, len(todo), with_paths=cases is None)
         result = _summarise(folder, plan.structures, failures)
+        for case in (case for case in named if dicom_seg and case.name in result.scans):
+            if isinstance(failure := attempt(partial(_write_dicom_seg, folder), case), Failure):
+                result.failures.append(failure.about(str(case.source.path)))
     if not result.rows:
         raise ValueError("\n".join(failures))
     return result
+
+
+def _write_dicom_seg(folder: OutputFolder, case: Case) -> None:
+    """From the mask as it is on disk, so that corrections reach it."""
+    if case.source.series is None:
+        raise ValueError(f"{case.source.path}: is not DICOM, so it gets no DICOM SEG")
+    labels = read_labels(folder.path / mask_name(case.name), case.source.read())
+    named = stored_structures(folder.items()[case.name])
+    added = map(Structure, sorted(label_counts(labels.voxels).keys() - {s.value for s in named}))
+    folder.rebuild(
+        f"{case.name}_seg.dcm", dicom_seg_bytes(labels, case.source.series, [*named, *added])
+    )
 
 
 def _summarise(

@@ -19,7 +19,7 @@ from ..fewshot.episodes import slices_without
 from ..fewshot.segmenter import Segmenter
 from ..fewshot.settings import FewShotSettings
 from ..fewshot.trainer import SelfSupervision
-from .runs import Run, train_in
+from .runs import Run, check_start, train_in
 from ..runs.files import progress
 from ..runs.settings import import_class
 from ..scans.axes import turn_like, upright
@@ -114,6 +114,7 @@ def train(
         profile, **{"windowed_ct": dataset.names == BTCV.names, **changes}
     )
     learner_class(settings.meta)
+    check_start(start, out)
     own = import_class(method, Segmenter) if method else None  # type: ignore[type-abstract]
     cases = list(dataset.images if fold is None else dataset.fold(fold).pool)
     if not cases:

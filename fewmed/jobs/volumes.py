@@ -82,7 +82,8 @@ def _sureness(row: Row) -> float:
     return 1.0 if row["confidence"] is None else float(row["confidence"])
 
 
-def _rows(folder: OutputFolder, case: str, item: Row, structures: Sequence[Structure]) -> list[Row]:
+def _rows(folder: OutputFolder, case: str, item: Row) -> list[Row]:
+    structures = stored_structures(item)
     edited = folder.edited(mask_name(case))
     found = volumes_ml(read_labels(folder.path / mask_name(case))) if edited else item["volumes_ml"]
     added = sorted(set(map(int, found)) - {structure.value for structure in structures})
@@ -108,7 +109,7 @@ def write_volumes(folder: OutputFolder) -> Segmentation:
         exists = (folder.path / mask_name(case)).exists()
         if exists and (folder.current(item) or folder.edited(mask_name(case))):
             try:
-                tables.append(_rows(folder, case, item, stored_structures(folder.record)))
+                tables.append(_rows(folder, case, item))
             except ValueError as error:
                 result.failures.append(str(error))
     tables.sort(key=lambda rows: (not rows[0]["unlike_support"], min(map(_sureness, rows))))
@@ -119,5 +120,10 @@ def write_volumes(folder: OutputFolder) -> Segmentation:
 
 def volumes(folder: StrPath) -> Segmentation:
     """Rebuild `volumes.csv` in an output folder of `segment`, after masks were corrected."""
-    with open_folder(Path(folder), "segment", read_record(Path(folder))["settings"]) as out:
+    record = read_record(Path(folder))
+    if not Path(folder, ".fewmed").is_dir():
+        raise ValueError(
+            f"{folder}: its hidden folder .fewmed is missing, so edits cannot be told; copy that too"
+        )
+    with open_folder(Path(folder), "segment", record["settings"]) as out:
         return write_volumes(out)

@@ -39,6 +39,11 @@ def cross_entropy_loss(
     logits: Tensor, labels: Tensor, weights: Sequence[float] | None = None
 ) -> Tensor:
     """For `logits` `(B, K, ...)` and integer `labels` `(B, ...)`; 255 is ignored, and all ignored gives 0."""
+    labels = labels.squeeze(1) if labels.ndim == logits.ndim else labels
+    if labels.shape != logits[:, 0].shape:
+        raise ValueError(
+            f"logits {tuple(logits.shape)} need labels {tuple(logits[:, 0].shape)}, not {tuple(labels.shape)}"
+        )
     log_probs = precise(logits).log_softmax(1)
     counted = one_hot(labels, logits.shape[1]).to(log_probs.dtype)
     if weights is not None:
@@ -61,6 +66,7 @@ def dice_loss(probs: Tensor, truth: Tensor, *, empty: float = 1.0) -> Tensor:
     """One less the mean soft Dice of the K classes; `empty` is the Dice of a class that neither has."""
     check_pair(probs, truth)
     probs, axes = precise(probs), [0, *range(2, probs.ndim)]
+    truth = truth.to(probs.dtype)
     total = probs.sum(axes) + truth.sum(axes)
     return (
         1

@@ -90,11 +90,7 @@ def patient_rows(frames: Sequence[Row]) -> list[Row]:
 
 
 def split_files(study: Study, split: str) -> list[Any]:
-    if not (
-        files := [
-            f for f in study.frames if f.split == split and f.mask and "SEQUENCE" not in f.phase
-        ]
-    ):
+    if not (files := [f for f in study.frames if f.split == split and f.mask]):
         raise ValueError(f"{study.echo_folder}: has no labelled frame in the split '{split}'")
     return files
 

@@ -55,12 +55,16 @@ class OutputFolder:
         path, hashes = self.path / name, self._hashes(name)
         return bool(hashes) and path.exists() and fingerprint(path.read_bytes()) not in hashes
 
+    def foreign(self, name: str) -> bool:
+        """Whether this file exists though fewmed has no note of writing it."""
+        return (self.path / name).exists() and not self._hashes(name)
+
     def check(self, name: str) -> None:
         """Raise `FileExistsError` unless this file may be written."""
         path = self.path / name
         if path.resolve() in self.inputs:
             raise FileExistsError(f"{path}: is an input of this run; choose another --out")
-        if path.exists() and not self._hashes(name) and not self.overwrite:
+        if self.foreign(name) and not self.overwrite:
             raise FileExistsError(f"{path}: exists; choose another --out, or pass --overwrite")
 
     def write(self, name: str, content: bytes) -> Path:

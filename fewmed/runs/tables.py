@@ -57,7 +57,13 @@ def read_table(
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
         try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            lines = [
+                (
+                    reader.line_num,
+                    [cell.replace("\N{NO-BREAK SPACE}", " ").strip() for cell in cells],
+                )
+                for cells in reader
+            ]
         except csv.Error as error:
             raise ValueError(f"{path}: line {reader.line_num} is not CSV ({error})") from None
         headers = (

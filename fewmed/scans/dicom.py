@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['LPS_TO_RAS', 'SPACING_TOLERANCE', 'Plane', 'Series', 'looks_like_dicom', 'read_header', 'read_pixels',
-           'dicom_folders', 'list_series', 'numbered', 'matching', 'listed', 'choose_series', 'in_order', 'read_series']
+           'dicom_folders', 'list_series', 'numbered', 'is_number', 'matching', 'listed', 'choose_series', 'in_order',
+           'read_series']
 
 # %% ../../nbs/scans/dicom.ipynb #13c5db3b
 import hashlib
@@ -42,13 +43,14 @@ class Plane:
 
 @dataclass(frozen=True)
 class Series:
-    """One stack. `study` is a hash that the series of one exam share."""
+    """One stack. `patient` and `study` are hashes, which the series of one exam share."""
 
     number: str
     description: str
     modality: str
     echo_ms: float
     repetition_ms: float
+    patient: str
     study: str
     planes: list[Plane] = field(default_factory=list, repr=False)
 
@@ -123,14 +125,22 @@ def _plane(path: Path, header: pydicom.Dataset, frame: int) -> Plane | None:
 def _series(path: Path, header: pydicom.Dataset, frame: int) -> Series:
     echo = _tag(header, frame, "MREchoSequence", "EffectiveEchoTime") or header.get("EchoTime")
     repetition = _tag(header, frame, "MRTimingAndRelatedParametersSequence", "RepetitionTime")
-    study = f"{header.get('PatientID')}{header.get('StudyInstanceUID') or path.parent}"
+    who, visit = str(header.get("PatientID")), str(header.get("StudyInstanceUID") or path.parent)
     names = (
         str(header.get(tag) or "") for tag in ("SeriesNumber", "SeriesDescription", "Modality")
     )
     number, description, modality = names
-    key = hashlib.sha256(study.encode(errors="replace")).hexdigest()
+    patient, study = (
+        hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in (who, who + visit)
+    )
     return Series(
-        number or "0", description, modality, float(echo or 0), float(repetition or 0), key
+        number or "0",
+        description,
+        modality,
+        float(echo or 0),
+        float(repetition or 0),
+        patient,
+        study,
     )
 
 
@@ -192,12 +202,16 @@ def numbered(found: Sequence[Series]) -> list[Series]:
     ]
 
 
+def is_number(pattern: str) -> bool:
+    return pattern.replace(".", "").isdigit()
+
+
 def matching(found: Sequence[Series], pattern: str) -> list[Series]:
     """The series with this number, or else with this in their description; `*` is any text."""
+    if is_number(pattern):
+        return [s for s in found if pattern in (s.number, s.number.split(".")[0])]
     wanted = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.I)
-    return [s for s in found if s.number == pattern] or [
-        s for s in found if wanted.search(s.description)
-    ]
+    return [s for s in found if wanted.search(s.description)]
 
 
 def listed(found: Sequence[Series]) -> str:

@@ -9,6 +9,7 @@ __all__ = ['GOOD_LIKENESS', 'CLEAR_LEAD', 'likeness', 'pick_series', 'Source', '
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -17,13 +18,15 @@ from fewmed.scans.dicom import (
     Series,
     choose_series,
     dicom_folders,
+    is_number,
     list_series,
     listed,
+    looks_like_dicom,
     matching,
     numbered,
     read_series,
 )
-from .files import VOLUME_SUFFIXES, StrPath, names_labels, walk
+from .files import VOLUME_SUFFIXES, StrPath, listing, names_labels, walk
 from .read import read_scan
 from .scan import Scan
 
@@ -54,17 +57,15 @@ def pick_series(
 ) -> Series:
     """The series that `pattern` names, with `wanted` to decide among several."""
     candidates = matching(found, pattern) if pattern else found
-    if len(candidates) == 1 and (pattern or wanted is None):
+    # One number may mean another sequence in the next exam, so only a description is taken on trust.
+    if len(candidates) == 1 and (wanted is None or (pattern and not is_number(pattern))):
         return candidates[0]
     if candidates and wanted is not None:
         best, second = [*sorted((likeness(s, wanted) for s in candidates), reverse=True), 0][:2]
         if best >= GOOD_LIKENESS and best - second >= CLEAR_LEAD:
             return max(candidates, key=lambda series: likeness(series, wanted))
-    why = (
-        f"'{pattern}' matches {len(candidates)}"
-        if pattern
-        else "none is clearly the support's kind"
-    )
+    why = "none is clearly the support's kind"
+    why = f"'{pattern}' matches {len(candidates)}" if pattern and len(candidates) != 1 else why
     raise ValueError(f"{exam}: holds {len(found)} series, and {why}; {listed(found)}")
 
 # %% ../../nbs/scans/exams.ipynb #94908b5a
@@ -102,23 +103,38 @@ def _exam_folder(root: Path, own: set[Path], everyone: set[Path]) -> Path:
     return folder
 
 
+def _study_of(damaged: Path) -> set[str]:
+    for path in filter(looks_like_dicom, listing(damaged)):
+        with suppress(OSError, ValueError):
+            return {series.study for series in list_series([path])}
+    return set()
+
+
 def _exams(root: Path, pattern: str | None, wanted: Series | None) -> list[Source]:
     folders, studies, damaged = list(dicom_folders(root)), dict[str, list[Series]](), []
+    spoilt: set[str] = set()  # the damaged series may be the one wanted, so its exam is skipped
     for folder in folders:
         try:
             for series in list_series([folder]):
-                studies.setdefault("" if folders == [root] else series.study, []).append(series)
+                studies.setdefault(
+                    series.patient if folders == [root] else series.study, []
+                ).append(series)
         except (OSError, ValueError) as error:
             damaged.append(Source(folder, problem=str(error)))
+            spoilt |= _study_of(folder)
     places = {key: {s.planes[0].path.parent for s in found} for key, found in studies.items()}
     everyone = {place for own in places.values() for place in own} | {
         source.path for source in damaged
     }
     sources = []
     for key, found in studies.items():
+        if key in spoilt:
+            continue
         exam = _exam_folder(root, places[key], everyone)
         try:
-            if folders == [root] and len(found) == 1:  # the user pointed at this very series
+            if (
+                folders == [root] and len(studies) == len(found) == 1
+            ):  # the user pointed at this very series
                 sources.append(Source(exam, found[0]))
             else:
                 sources.append(Source(exam, pick_series(exam, numbered(found), pattern, wanted)))

@@ -15,10 +15,11 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 
 from .axes import Turn, on_grid, turn_towards
-from .dicom import looks_like_dicom, read_header
+from .dicom import looks_like_dicom, read_header, read_pixels
 from fewmed.scans.files import (
     DICOM_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -47,6 +48,7 @@ class Loop:
     name: str
     spacing_mm: tuple[float, float] | None = None  # rows, columns
     frame_ms: float | None = None
+    region: tuple[int, int, int, int] | None = None  # of the tissue: left, top, right, bottom
     coloured: Array | None = field(default=None, repr=False)  # bool (T, H, W): not grey in the file
     grid: Scan | None = field(default=None, repr=False)  # the volume file it came from
     turn: Turn = AS_STORED
@@ -128,17 +130,28 @@ def _calibration(header: Any) -> dict[str, Any]:
         if all(r.get(k) == v for k, v in wanted.items())
     ]
     spacing = [float(step) for step in header.get("PixelSpacing") or (1, 1)]
+    box = None
     if regions:
         region = max(
             regions, key=lambda r: r.get("RegionLocationMaxY1", 0) - r.get("RegionLocationMinY0", 0)
         )
         spacing = [10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX)]
+        left, top, right, bottom = (
+            region.get(f"RegionLocation{edge}", 0) for edge in ("MinX0", "MinY0", "MaxX1", "MaxY1")
+        )
+        if (
+            right > header.Columns or bottom > header.Rows
+        ):  # resized since, so the region says nothing
+            spacing, right = [0, 0], 0
+        right, bottom = min(right + 1, header.Columns), min(bottom + 1, header.Rows)
+        box = (left, top, right, bottom) if min(right - left, bottom - top) > 16 else None
     steps, rate = np.atleast_1d(header.get("FrameTimeVector") or [])[1:], header.get("CineRate")
     frame_ms = header.get("FrameTime") or (
         steps.astype(float).mean() if steps.size else rate and 1000 / rate
     )
     known = min(spacing) > 0 and (bool(regions) or spacing != [1, 1])
     return {
+        "region": box,
         "spacing_mm": tuple(spacing) if known else None,
         "frame_ms": float(frame_ms) if frame_ms else None,
     }
@@ -149,15 +162,17 @@ def _read_dicom(path: Path) -> Loop:
     with decoding(path, "a DICOM picture"), warnings.catch_warnings(action="ignore"):
         shape = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
         check_size(shape, path)
-        pixels, facts = header.pixel_array, _calibration(header)  # pydicom turns YBR into RGB
-        if header.PhotometricInterpretation == "PALETTE COLOR":
+        # Both decoders turn YBR into RGB. GDCM has lossless JPEG, and applies palettes and inversion itself.
+        own = get_decoder(header.file_meta.TransferSyntaxUID).is_available
+        pixels, facts = header.pixel_array if own else read_pixels(path), _calibration(header)
+        if own and header.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, header)[..., :3]
         pixels = eight_bit(pixels).reshape(*shape, -1)
     if pixels.shape[-1] == 3:
         return _from_colour(pixels, str(path), **facts)
     return Loop(
         255 - pixels[..., 0]
-        if header.PhotometricInterpretation == "MONOCHROME1"
+        if own and header.PhotometricInterpretation == "MONOCHROME1"
         else pixels[..., 0],
         str(path),
         **facts,

@@ -8,6 +8,7 @@ __all__ = ['MAX_STRUCTURES', 'segment_fields', 'read_itk', 'read_scan', 'whole_l
 # %% ../../nbs/scans/read.ipynb #4f31a611
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -180,6 +181,11 @@ def _read_mask_folder(folder: Path, image: Scan) -> Array:
         places = [slices[stem(path)] for path in masks]
     else:
         places = sorted(range(len(masks)), key=lambda i: natural_order(image.files[i : i + 1]))
+        if sorted(places) not in (places, places[::-1]):
+            raise ValueError(
+                f"{folder}: the files of {image.name} are not named in slice order; name each "
+                "PNG as its DICOM file"
+            )
     labels = np.zeros(image.shape, np.uint16)
     for path, place in zip(masks, places):
         plane = read_mask_picture(path)
@@ -189,6 +195,18 @@ def _read_mask_folder(folder: Path, image: Scan) -> Array:
             )
         labels[place] = plane
     return labels
+
+
+def _series_beside(folder: Path, image: Scan) -> Scan | None:
+    """A DICOM series on `image`'s grid next to a folder of masks, whose file order they follow."""
+    for other in filter(Path.is_dir, listing(folder.resolve().parent)):
+        with suppress(OSError, ValueError):
+            if sum(map(looks_like_dicom, listing(other))) == len(
+                list(folder.glob("*.[pP][nN][gG]"))
+            ):
+                on_grid(series := read_scan(other), image)
+                return series
+    return None
 
 
 def read_labels(source: StrPath | Scan, image: Scan | None = None) -> Scan:
@@ -201,6 +219,7 @@ def read_labels(source: StrPath | Scan, image: Scan | None = None) -> Scan:
     elif image is None:
         raise ValueError(f"{source}: a folder of PNG masks needs the image that it belongs to")
     else:
-        scan = Scan(_read_mask_folder(Path(source), image), image.affine, str(source))
+        drawn_on = image if image.files else _series_beside(Path(source), image) or image
+        scan = Scan(_read_mask_folder(Path(source), drawn_on), drawn_on.affine, str(source))
     voxels = whole_labels(scan.voxels if image is None else on_grid(scan, image), scan.name)
     return replace(image or scan, voxels=voxels, name=scan.name)
