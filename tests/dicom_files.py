@@ -6,7 +6,11 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 from fewmed.scans.dicom import LPS_TO_RAS
 
-PATIENT = {"PatientName": "Doe^Jane", "PatientID": "MRN-778812", "PatientBirthDate": "19701231"}
+PATIENT = {
+    "PatientName": "Surname^Given",
+    "PatientID": "MRN-778812",
+    "PatientBirthDate": "19701231",
+}
 
 
 def new_file(sop_class, **tags):

@@ -25,7 +25,7 @@ def on_a_screen(frames):
     """Frames inside a larger colour picture, with text and a trace; and where those are."""
     extras = np.zeros((frames.shape[1] + 190, frames.shape[2] + 260, 3), np.uint8)
     cv2.putText(
-        extras, "DOE JANE 31/12/1970", (12, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2
+        extras, "PATIENT NAME 31/12/1970", (12, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2
     )
     cv2.putText(
         extras, "MI 1.2", (LEFT + 4, TOP + 30), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 220, 0), 2

@@ -43,7 +43,7 @@ def write_slicer(path, labels, layout):
 
 @pytest.fixture
 def exams(phantoms, tmp_path):
-    for number, patient in enumerate(["Doe Jane", "Roe Rick", "Poe Ann", "Moe Max"], start=1):
+    for number, patient in enumerate(["Surname A", "Surname B", "Surname C", "Surname D"], start=1):
         scan, exam = (
             fewmed.read_scan(phantoms / f"image_{number}.nii.gz"),
             tmp_path / "export" / patient / "MR abdomen",
@@ -64,7 +64,7 @@ def exams(phantoms, tmp_path):
                 **dual,
                 **study,
             )
-        if patient != "Moe Max":
+        if patient != "Surname D":
             write_series(
                 exam / "s4",
                 scan,
@@ -80,7 +80,7 @@ def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_pa
         tmp_path / "drawn.seg.nrrd", labels, {1: (0, 1), 2: (0, 2), 3: (0, 3), 4: (1, 1)}
     )
     (cases := tmp_path / "cases.csv").write_text(
-        "\ufeffScan;Case\nDoe Jane;001\nRoe Rick;002\n;\nPoe Ann;003\nMoe Max;004\n"
+        "\ufeffScan;Case\nSurname A;001\nSurname B;002\n;\nSurname C;003\nSurname D;004\n"
     )
     assert {row["dice"] for row in fewmed.score(labels, drawn).rows} == {1}
     out = tmp_path / "out"
@@ -88,7 +88,7 @@ def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_pa
         "segment",
         exams,
         "--support",
-        exams / "Doe Jane/MR abdomen/s4",
+        exams / "Surname A/MR abdomen/s4",
         drawn,
         "--cases",
         cases,
@@ -97,12 +97,12 @@ def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_pa
         out,
     )
     ended = command(*job)
-    assert ended.code == 1 and "Moe Max: holds 2 series, and none is clearly" in ended.err
-    assert "Poe Ann: series 4: MR ax t2 fs" in ended.err
+    assert ended.code == 1 and "Surname D: holds 2 series, and none is clearly" in ended.err
+    assert "Surname C: series 4: MR ax t2 fs" in ended.err
     everything = b"".join(
         path.name.encode() + path.read_bytes() for path in out.rglob("*") if path.is_file()
     )
-    assert b"Doe" not in everything and b"Rick" not in everything
+    assert b"Surname" not in everything
     table = pd.read_csv(out / "volumes.csv", dtype={"scan": str})
     assert set(table.scan) == {"001", "002", "003"} and dict(zip(table.label, table.name)) == NAMES
     assert (
@@ -136,11 +136,11 @@ def test_from_an_export_to_the_table(command, ok, exams, phantoms, quick, tmp_pa
 def test_a_pattern_chooses_when_the_support_is_no_dicom(
     command, ok, exams, support, quick, tmp_path
 ):
-    ended = command("segment", exams / "Roe Rick", *support, *quick, "--out", tmp_path / "out")
+    ended = command("segment", exams / "Surname B", *support, *quick, "--out", tmp_path / "out")
     assert ended.code == 1 and "3.2: MR T1 dual" in ended.err and not (tmp_path / "out").exists()
     ok(
         "segment",
-        exams / "Roe Rick",
+        exams / "Surname B",
         *support,
         *quick,
         "--out",
@@ -149,14 +149,14 @@ def test_a_pattern_chooses_when_the_support_is_no_dicom(
         "t2*spir",
         "--dicom-seg",
     )
-    written = hd.seg.segread(tmp_path / "out" / "Roe Rick_seg.dcm")
+    written = hd.seg.segread(tmp_path / "out" / "Surname B_seg.dcm")
     sources = [
         hd.imread(path).SOPInstanceUID
-        for path in sorted((exams / "Roe Rick/MR abdomen/s4").iterdir())
+        for path in sorted((exams / "Surname B/MR abdomen/s4").iterdir())
     ]
     frames = written.get_pixels_by_source_instance(sources, combine_segments=True)
     np.testing.assert_array_equal(
-        frames, fewmed.read_labels(tmp_path / "out" / "Roe Rick_labels.nii.gz").voxels
+        frames, fewmed.read_labels(tmp_path / "out" / "Surname B_labels.nii.gz").voxels
     )
 
 
@@ -170,13 +170,13 @@ def test_no_patient_is_dropped_and_no_series_stands_in_for_a_damaged_one(
         write_series(tmp_path / "flat", scan, patient, PatientID=patient)
     assert [source.problem for source in find_sources(tmp_path / "flat")] == ["", ""]
     write_series(
-        exams / "Roe Rick/MR abdomen/s5",
+        exams / "Surname B/MR abdomen/s5",
         scan,
         SeriesDescription="T2 HASTE",
         StudyInstanceUID="1.2.2",
     )
-    (cut := exams / "Roe Rick/MR abdomen/s4/IM0003.dcm").write_bytes(cut.read_bytes()[:420])
-    (only,) = find_sources(exams / "Roe Rick", "t2")
+    (cut := exams / "Surname B/MR abdomen/s4/IM0003.dcm").write_bytes(cut.read_bytes()[:420])
+    (only,) = find_sources(exams / "Surname B", "t2")
     assert "IM0003.dcm: truncated" in only.problem
 
 
