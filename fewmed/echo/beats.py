@@ -36,11 +36,10 @@ def find_beats(areas: Array) -> list[tuple[int, int]]:
     )
     beats = [(p, p + int(curve[p:end].argmin())) for p, end in zip(peaks, [*peaks[1:], len(curve)])]
     beats = [(ed, es) for ed, es in beats if curve[ed] - curve[es] >= swing / 2]
-    largest = max((curve[ed] - curve[es] for ed, es in beats), default=0)
     whole = [
         (ed, es)
         for ed, es in beats
-        if (ed > 0 and es < len(curve) - 1) or curve[ed] - curve[es] > 0.9 * largest
+        if (ed > 0 and es < len(curve) - 1) or curve[ed] - curve[es] > 0.9 * swing
     ]
     filling = [(curve.argmax(), curve.argmin())] if swing > MIN_FILLING * curve.max() else []
     return [(int(known[ed]), int(known[es])) for ed, es in whole or filling]
