@@ -256,6 +256,23 @@ def training(folder: Path) -> Iterator[Race]:
         1 / 1.8,
         repeats,
     )
+    ours, theirs = (
+        steps_of(
+            few_shot(tasks=1, backbone="resnet101-coco", pretrained=False, **own),
+            count // 6,
+            warm_up,
+        )
+        for own in ({}, plain)
+    )
+    yield Race(
+        "BM-KFO with AHD training",
+        f"{count // 6} of the paper's steps",
+        ours,
+        "baseline steps",
+        theirs,
+        1 / 1.8,
+        repeats,
+    )
     episodes, numbers = few_shot().episodes, itertools.count()
     yield Race(
         "drawing episodes",

@@ -157,7 +157,14 @@ class SmallDiscriminator(nn.Module):
         # Only its own steps use the batch's statistics, under which a whole batch could not improve.
         self.norm.train(self.training and torch.is_grad_enabled() and not probs.requires_grad)
         with torch.autocast(probs.device.type, enabled=False):  # counts need float32
-            return torch.as_tensor(self.verdict(self.norm(soft_counts(probs.float()))))
+            # A few maps at a time stay in a CPU's cache.
+            counts = torch.cat(
+                [
+                    soft_counts(part)
+                    for part in probs.float().split(4 if probs.is_cpu else len(probs))
+                ]
+            )
+            return torch.as_tensor(self.verdict(self.norm(counts)))
 
 
 def make_discriminator(kind: str, classes: int = 4) -> nn.Module:
