@@ -223,6 +223,8 @@ def training(folder: Path) -> Iterator[Race]:
         partial(steps_of, count=count, warm_up=warm_up),
     )
 
+    tuned_target = 2 if device.type == "cpu" else 4
+
     def few_shot(**changes: Any) -> SelfSupervision:
         return SelfSupervision(
             FewShotSettings.of("cpu", **changes), [(phantom((4, 256, 256))[0], None)], device
@@ -235,7 +237,7 @@ def training(folder: Path) -> Iterator[Race]:
         steps(few_shot(**plain)),
         "plain float32",
         steps(few_shot(tuned=False, **plain)),
-        2 if device.type == "cpu" else 4,
+        tuned_target,
         repeats,
     )
     yield Race(
@@ -244,7 +246,7 @@ def training(folder: Path) -> Iterator[Race]:
         steps(few_shot()),
         "plain float32",
         steps(few_shot(tuned=False)),
-        2 if device.type == "cpu" else 4,
+        tuned_target,
         repeats,
     )
     yield Race(
@@ -309,7 +311,7 @@ def training(folder: Path) -> Iterator[Race]:
         steps(echo(arm="baseline")),
         "plain float32",
         steps(echo(arm="baseline", tuned=False)),
-        2 if device.type == "cpu" else 4,
+        tuned_target,
         repeats,
     )
     yield Race(

@@ -154,8 +154,9 @@ def find_sources(
         return [Source(Path(source.name), scan=source)]
     if not (path := Path(source)).is_dir():
         return [Source(path, problem="" if path.exists() else f"{path}: no such file or folder")]
-    files = [Source(file) for file in walk(path) if not names_labels(file.relative_to(path))]
-    if passed := [file.name for file in walk(path) if names_labels(file.relative_to(path))]:
+    is_labels = {file: names_labels(file.relative_to(path)) for file in walk(path)}
+    files = [Source(file) for file, labels in is_labels.items() if not labels]
+    if passed := [file.name for file, labels in is_labels.items() if labels]:
         logging.getLogger("fewmed").info(
             "%s: passing over %d named as labels, such as %s.", path, len(passed), passed[0]
         )
