@@ -148,6 +148,16 @@ def test_one_bad_scan_loses_no_other_and_twins_get_two_outputs(
     assert not list((tmp_path / "out").glob("cut*"))
 
 
+@pytest.mark.parametrize("saved, fitted_on", [(False, 2), (True, 1)])
+def test_a_larger_cohort_is_fitted_again_unless_the_fit_was_saved(
+    ok, phantoms, support, quick, tmp_path, saved, fitted_on
+):
+    options = *support, *quick, "--out", tmp_path / "out", *["--save", tmp_path / "fitted"] * saved
+    ok("segment", phantoms / "image_2.nii.gz", *options)
+    ok("segment", phantoms / "image_2.nii.gz", phantoms / "image_3.nii.gz", *options)
+    assert json.loads((tmp_path / "out/run.json").read_text())["pool_size"] == fitted_on
+
+
 def test_nothing_is_overwritten_unasked(command, ok, phantoms, support, quick, tmp_path):
     scan = save(tmp_path / "in" / "q.nii.gz", fewmed.read_scan(phantoms / "image_2.nii.gz"))
     mask, common = (

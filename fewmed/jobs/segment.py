@@ -308,15 +308,14 @@ def segment(
         todo, failures = unfinished(folder, named, lambda case: _read(case.source).digest)
         _announce(todo, failures)
         with cache.keeping() if given else nullcontext():
-            offered = min(
-                len(pool or named), MAX_UNLABELLED
-            )  # a trial on one scan must not bind a cohort
-            if (
-                given
-                and stored.exists()
-                and not overwrite
-                and (not todo or offered <= folder.record.get("pool_size", 0))
-            ):
+            # A trial on one scan must not bind a cohort, unless a new fit would replace a saved one.
+            offered = min(len(pool or named), MAX_UNLABELLED)
+            refit = (
+                todo
+                and offered > folder.record.get("pool_size", 0)
+                and not (save and Path(save).exists())
+            )
+            if given and stored.exists() and not overwrite and not refit:
                 load_fitted(stored, into=plan.segmenter)
             elif given and (todo or save):
                 plan.segmenter.fit(
