@@ -9,6 +9,7 @@ from fewmed.datasets.echo_phantoms import apical_phantom, write_echo_phantoms
 from fewmed.datasets.phantoms import abdominal_phantom
 from fewmed.echo.model import EchoModel
 from fewmed.metrics import overlap
+from fewmed.training.accelerate import Accelerator, EarlyCopy
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -32,6 +33,20 @@ def test_distance_losses_agree_and_never_wait_for_the_host(loss):
     torch.testing.assert_close(found.cpu(), getattr(fewmed, loss)(probs, truth, spacing=(3, 1, 1)))
 
 
+def test_an_early_copy_is_of_this_step_and_not_the_last():
+    accelerator = Accelerator(torch.device("cuda"))
+    copy, slow = EarlyCopy(accelerator), torch.zeros(4096, 4096, device="cuda")
+
+    def step(x):
+        copy.send(x + (slow @ slow).sum())
+        return {"later": slow @ slow}
+
+    graphed = accelerator.graphed(step)
+    for n in range(20):
+        graphed(torch.full((3,), float(n), device="cuda"))
+        assert copy.receive().tolist() == [n] * 3
+
+
 @pytest.mark.parametrize("fast", [False, True])
 def test_the_default_segmenter_agrees(fast):
     support, query = fewmed.Support(*abdominal_phantom(1)), abdominal_phantom(2)[0]
@@ -46,7 +61,7 @@ def test_the_default_segmenter_agrees(fast):
 
 
 def test_tuned_steps_learn_as_plain_ones_and_the_model_loads_on_a_cpu(phantoms, tmp_path):
-    options = {"profile": "smoke", "size": 128, "steps": 300, "rate": 3e-3, "device": "cuda"}
+    options = {"size": 128, "steps": 300, "superpixel_size": 1200, "device": "cuda"}
     runs = [
         fewmed.train(phantoms, tmp_path / str(tuned), tuned=tuned, **options)
         for tuned in (True, False)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from .critic import Constraint, adversarial_loss, verdicts
 from .fitting import Fitting, TrainingFrames, supervised_loss
 from .settings import EchoSettings
-from ..training.accelerate import Optimiser, as_floats, descend
+from ..training.accelerate import EarlyCopy, Optimiser, as_floats, descend
 
 # %% ../../nbs/echo/constrained.ipynb #924e28dd
 CYCLE = 6
@@ -48,7 +48,7 @@ class ConstrainedTraining(Fitting):
         self.steps_per_epoch = batches + self.alternates * min(
             batches, math.ceil(len(frames.pool) / s.batch)
         )
-        self._weight = torch.zeros((), device=device)
+        self._weight, self._maps = torch.zeros((), device=device), EarlyCopy(self.accelerator)
         self._labelled, self._unlabelled = (
             self.accelerator.graphed(self._descend) for _ in range(2)
         )
@@ -66,11 +66,8 @@ class ConstrainedTraining(Fitting):
         seen = {}
         if self.critic:
             probs = logits.softmax(1)
-            seen = {
-                "probs": probs,
-                "logits": self.critic.logits(probs),
-                "maps": probs.max(1).indices.byte(),
-            }
+            self._maps.send(probs.max(1).indices.byte())
+            seen = {"probs": probs, "logits": self.critic.logits(probs)}
             found["adversarial"] = adversarial_loss(seen["logits"])
         if learn:
             descend(
@@ -97,7 +94,7 @@ class ConstrainedTraining(Fitting):
         facts = critic.observe(
             terms.pop("probs"),
             terms.pop("logits"),
-            verdicts(self.constraint, terms.pop("maps")),
+            verdicts(self.constraint, self._maps.receive()),
             rng,
         )
         if trains_critic:

@@ -22,6 +22,7 @@ from .networks import make_segmenter
 from .repair import Verdict, guaranteed
 from .settings import EchoSettings
 from ..scans.scan import Array
+from ..training.devices import full_precision
 from ..training.loop import model_file
 from ..training.state import State, load_state, state_hash
 
@@ -97,13 +98,9 @@ class EchoModel:
             batch = torch.from_numpy(
                 np.stack([on_square(f, self.settings.size) for f in frames[start : start + BATCH]])
             )
-            yield from (
-                self.network(batch.to(self.device)[:, None] / 255)
-                .contiguous()
-                .softmax(1)
-                .cpu()
-                .numpy()
-            )
+            with full_precision():
+                logits = self.network(batch.to(self.device)[:, None] / 255)
+            yield from logits.contiguous().softmax(1).cpu().numpy()
 
     def segment(self, frames: Array, *, steady: bool = True) -> Iterator[Verdict]:
         """Each frame's checked labels at its own size; `steady` smooths a loop over time."""

@@ -66,6 +66,13 @@ class _Down(nn.Module):
         return F.relu(torch.cat([pooled, torch.zeros_like(pooled)], 1) + self.branch(x)), places
 
 
+def _last_at_each_place(values: Tensor, places: Tensor, cells: tuple[int, ...]) -> Tensor:
+    """Pooling windows overlap, so values can share a place. A CPU keeps the last, and a GPU any."""
+    order = torch.arange(places.shape[2], device=places.device).expand_as(places)
+    last = places.new_zeros(cells).scatter_reduce_(2, places, order, "amax").gather(2, places)
+    return values.detach().gather(2, last) + (values - values.detach())
+
+
 class _Up(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -81,12 +88,14 @@ class _Up(nn.Module):
         )
 
     def forward(self, x: Tensor, places: Tensor) -> Tensor:
-        branch, values = self.branch(x), self.shortcut(x)
+        branch, values, places = self.branch(x), self.shortcut(x).flatten(2), places.flatten(2)
+        cells = (*values.shape[:2], branch.shape[2:].numel())
+        if not x.is_cpu:
+            values = _last_at_each_place(values, places, cells)
         # A scatter, unlike `max_unpool2d`, never checks its indices on the host.
-        unpooled = values.new_zeros(*values.shape[:2], branch.shape[2:].numel()).scatter(
-            2, places.flatten(2), values.flatten(2)
+        return F.relu(
+            branch + values.new_zeros(cells).scatter(2, places, values).view(branch.shape)
         )
-        return F.relu(branch + unpooled.view(branch.shape))
 
 
 class ENet(nn.Module):

@@ -23,7 +23,7 @@ from torch import Tensor
 
 from ..runs.files import fingerprint, write_atomically
 from ..scans.scan import Array
-from ..training.devices import frozen
+from ..training.devices import frozen, full_precision
 from ..training.pretrained import imagenet_input, model_folder, timm_model
 
 # %% ../../nbs/fewshot/encoders.ipynb #8e0b7632
@@ -57,7 +57,7 @@ class FeatureCache:
         if path and path.exists():
             with suppress(SafetensorError):  # cut short by a power cut, so encode it again
                 return load(path.read_bytes())
-        with torch.no_grad():
+        with torch.no_grad(), full_precision():
             found = {name: tensor.half().contiguous() for name, tensor in encode(image).items()}
         self.encoded += 1
         if path:
