@@ -85,6 +85,14 @@ def test_a_damaged_file_is_refused(tmp_path, scan, ending, damage):
         read_scan(path)
 
 
+def test_one_changed_bit_in_a_compressed_file_is_noticed(tmp_path, scan):
+    content = bytearray(gzip.compress(gzip.decompress(nifti_bytes(scan)), compresslevel=0))
+    content[-100] ^= 1
+    (tmp_path / "scan.nii.gz").write_bytes(content)
+    with pytest.raises(ValueError, match="truncated, damaged"):
+        read_scan(tmp_path / "scan.nii.gz")
+
+
 @pytest.mark.parametrize(
     "shape, cause", [((30000,) * 3, "over the limit"), ((8, 8, 4, 9), "time series")]
 )

@@ -9,7 +9,6 @@ __all__ = ['SPACING_MM', 'SIDE', 'GREY_STEP', 'LAS', 'preprocess_image', 'prepro
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from ..scans.axes import turn_towards
 from ..scans.files import natural_order
@@ -24,19 +23,20 @@ LAS = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])
 
 
 def _resampled(voxels: Array, spacing_mm: Array) -> Array:
-    step = SPACING_MM / spacing_mm
-    shape = np.floor(np.array(voxels.shape) / step + 1e-4).astype(int) + 1
-    result: Array = ndimage.affine_transform(
-        voxels.astype(np.float32), step, output_shape=tuple(shape), order=1, mode="nearest"
-    )
-    for axis, size in enumerate(voxels.shape):  # the source ends half a voxel past its last centre
-        np.moveaxis(result, axis, 0)[np.arange(shape[axis]) * step[axis] >= size - 0.5] = 0
-    return result
+    for axis, (size, step) in enumerate(zip(voxels.shape, SPACING_MM / spacing_mm)):
+        places = np.arange(int(size / step + 1e-4) + 1) * step
+        inside = places < size - 0.5  # the source ends half a voxel past its last centre
+        before, after = (voxels.take(places.astype(int) + n, axis, mode="clip") for n in (0, 1))
+        weights = np.stack([1 - places % 1, places % 1]) * inside
+        left, right = weights.astype(np.float32).reshape(2, -1, *[1] * (2 - axis))
+        voxels = left * before + right * after
+    return voxels
 
 
 def _centre_cut(voxels: Array, fill: float) -> Array:
-    padded = np.pad(voxels, [(0, 0), (SIDE // 2,) * 2, (SIDE // 2,) * 2], constant_values=fill)
-    row, column = voxels.shape[1] // 2, voxels.shape[2] // 2
+    missing = [max(0, SIDE // 2 - size // 2) for size in voxels.shape[1:]]
+    padded = np.pad(voxels, [(0, 0), *((n, n) for n in missing)], constant_values=fill)
+    row, column = (size // 2 - SIDE // 2 for size in padded.shape[1:])
     return padded[:, row : row + SIDE, column : column + SIDE]
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from PIL import Image
 
 from .axes import on_grid
@@ -63,9 +64,15 @@ def _read_nifti(path: Path, frames: bool) -> Scan:
     shape = _volume_shape(image.shape, path, frames)
     if image.get_data_dtype().kind not in "buif":
         raise ValueError(f"{path}: holds colour or complex values, not a grey-level scan")
-    with decoding(path, "NIfTI"):
-        scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
-        array = np.asarray(image.dataobj, dtype=np.float32 if scaled else None)
+    with (
+        decoding(path, "NIfTI"),
+        igzip.open(path) if suffix(path) == ".nii.gz" else path.open("rb") as file,
+    ):
+        stored = type(image).from_file_map(image.make_file_map({"image": file}), mmap=False).dataobj
+        array = np.asarray(
+            stored, dtype=None if (stored.slope, stored.inter) == (1, 0) else np.float32
+        )
+        file.read(1)  # gzip tests its checksum only at the end, which nibabel stops short of
     to_mm = _MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
     affine = np.diag([to_mm, to_mm, to_mm, 1]) @ image.affine
     scan = Scan.from_nifti_order(array.reshape(shape, order="F"), affine, str(path))
