@@ -3,6 +3,7 @@
 python benchmarks/run.py [GROUP...]     only the named groups are measured again
 """
 
+import importlib
 import json
 import sys
 import warnings
@@ -10,57 +11,57 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import timing
-import torch
-from races import GROUPS
 
 from fewmed.jobs.results import log
 from fewmed.reproduce.report import markdown_table
 from fewmed.runs.files import json_text
 from fewmed.training.devices import choose_device, hardware
 
-RESULTS, PAGE = (
-    Path(__file__).with_name("results.json"),
-    Path(__file__).parents[1] / "docs/performance.md",
-)
+GROUPS = ["scans", "losses", "meta", "training", "segmenting", "echo", "drawing", "commands"]
+ON_ANY_DEVICE = {"training", "segmenting"}
+RESULTS = Path(__file__).with_name("results.json")
+PAGE = Path(__file__).parents[1] / "docs/performance.md"
 INTRODUCTION = """# Performance
 
-`python benchmarks/run.py` measures everything here and writes this page. Each row times fewmed and
-another way of doing the same work in turn, in one process with the same threads, on generated
-data. The speed ratio is the other's time over ours, so above 1 fewmed is quicker. A row has no
-target where both sides are bound by the same library call. Peak array memory is what `tracemalloc`
-sees, which includes NumPy but not PyTorch.
+After `pip install ".[benchmarks]"`, `python benchmarks/run.py` measures everything here on Linux
+and writes this page. Each row times fewmed and another way of doing the same work in turn, with the
+same threads, on generated data. The speed ratio is the other's time over ours, so above 1 fewmed is
+quicker. Of several peers, the quickest is shown. A row has no target where both sides are bound by
+the same library call, or where the other is only a floor. Peak memory is what fewmed's first call
+adds to the process, a command's whole process, or on a GPU what PyTorch allocates there.
 
-Three yardsticks stand in for peers that do not install. *A ResNet-101 pass* is timm's `resnet101`
-at output stride 8 in float32, once over the scan's slices at 256 x 256; SSL-ALPNet needs up to 8
-for four organs. *A distance transform* is SciPy's, of the myocardium; Judge et al.'s check takes
-11. *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
+Yardsticks stand in for peers that do not install:
+
+- *A ResNet-101 pass* is timm's `resnet101` at output stride 8 in float32, once over the scan's
+  slices at 256 x 256. On a CPU it is timed on 8 slices and scaled. SSL-ALPNet needs up to 8 passes
+  for four organs.
+- *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11.
+- *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
+- *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
+  learn2learn does not build on Python 3.11 or later.
 """
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - {group.__name__ for group in GROUPS}:
-        sys.exit(
-            f"unknown group {unknown.pop()}; choose from {', '.join(group.__name__ for group in GROUPS)}"
-        )
+    if unknown := set(names) - set(GROUPS):
+        sys.exit(f"unknown group {unknown.pop()}; choose from {', '.join(GROUPS)}")
     log.setLevel("WARNING")
     warnings.simplefilter("ignore")
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for group in (group for group in GROUPS if group.__name__ in names or not names):
+    for name in names or GROUPS:
+        device = choose_device(None if name in ON_ANY_DEVICE else "cpu")
         with TemporaryDirectory() as folder:
-            rows = [timing.run(race) for race in group(Path(folder))]
-        device = choose_device() if group.__name__ == "training" else torch.device("cpu")
-        results[f"{group.__name__.replace('_', ' ').capitalize()} ({hardware(device)})"] = rows
+            races = importlib.import_module(f"races.{name}").races(Path(folder))
+            rows = [timing.run(race, device) for race in races]
+        results.setdefault(name, {})[device.type] = {"hardware": hardware(device), "rows": rows}
         print(markdown_table(rows, 2), flush=True)
         RESULTS.write_text(json_text(results))
-    PAGE.parent.mkdir(exist_ok=True)
-    PAGE.write_text(
-        "\n".join(
-            [
-                INTRODUCTION,
-                *(f"## {name}\n\n{markdown_table(rows, 2)}" for name, rows in results.items()),
-            ]
-        )
-    )
+    sections = [
+        f"## {name.capitalize()} ({found['hardware']})\n\n{markdown_table(found['rows'], 2)}"
+        for name in GROUPS
+        for found in results.get(name, {}).values()
+    ]
+    PAGE.write_text("\n".join([INTRODUCTION, *sections]))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['BEST', 'FAST', 'SUPPORT_EXAMPLES', 'POOL_EXAMPLES', 'SUPPORT_RIDGE', 'POOL_RIDGE', 'THRESHOLD', 'ROUGH_THRESHOLD',
-           'UNTAUGHT_THRESHOLD', 'SNAP_WEIGHT', 'GUIDE_BONUS', 'LEAST_OUTLINE_IOU', 'LEAST_AGREEMENT', 'Design',
-           'Traits', 'OneShotSegmenter']
+           'HINTED_THRESHOLD', 'SNAP_WEIGHT', 'GUIDE_BONUS', 'LEAST_OUTLINE_IOU', 'LEAST_AGREEMENT', 'Design', 'Traits',
+           'OneShotSegmenter']
 
 # %% ../../nbs/fewshot/oneshot.ipynb #1bcb5cbb
 from collections.abc import Sequence
@@ -25,6 +25,14 @@ from .ridge import KernelRidge
 from .scores import across_slices, decide, guided, peaks_of
 from .segmenter import Prediction, Segmenter
 from .snapping import LOGITS_PX, Snapper
+from fewmed.fewshot.sparse import (
+    Levels,
+    brightness_bins,
+    by_brightness,
+    cycle_checked,
+    read_levels,
+    without_neighbours,
+)
 from .support import Support
 from .view import View, resized, view_of
 from ..runs.files import Row, progress
@@ -35,12 +43,13 @@ from ..training.state import State
 # %% ../../nbs/fewshot/oneshot.ipynb #f305fbf7
 @dataclass(frozen=True)
 class Design:
-    """`snap`, `guide` and `rescale` switch parts off, for `--fast` and for the ablation."""
+    """All but `patches` switch parts off, for `--fast` and for the ablation."""
 
     patches: int = 768
     snap: bool = True
     guide: bool = True
     rescale: bool = True
+    without: tuple[str, ...] = ()  # of the hints "level", "brightness" and "neighbours"
 
 
 BEST, FAST = Design(), Design(patches=352, snap=False)
@@ -48,7 +57,7 @@ BEST, FAST = Design(), Design(patches=352, snap=False)
 SUPPORT_EXAMPLES, POOL_EXAMPLES = 2500, 5000
 SUPPORT_RIDGE, POOL_RIDGE = 0.1, 0.5
 THRESHOLD, ROUGH_THRESHOLD = 0.40, 0.43
-UNTAUGHT_THRESHOLD = 0.52  # a few slices show no other level of the body, so more there looks alike
+HINTED_THRESHOLD = 0.37
 SNAP_WEIGHT, GUIDE_BONUS = 0.08, 0.02
 LEAST_OUTLINE_IOU, LEAST_AGREEMENT = 0.7, 0.7
 
@@ -105,10 +114,11 @@ class OneShotSegmenter(Segmenter):
             "encoder": self.encoder.weights,
             "snapper": self.snapper and self.snapper.weights,
         }
+        design = {name: value for name, value in asdict(self.design).items() if value != ()}
         return {
             "method": "one-shot" if self.snapper else "one-shot-fast",
             **weights,
-            **asdict(self.design),
+            **design,
             "seed": self.seed,
         }
 
@@ -163,16 +173,41 @@ class OneShotSegmenter(Segmenter):
             fine = across_slices(fine)
         return fine, sums[:2] / sums[2], disputed
 
+    def _hinted(self, view: View, features: Tensor, scores: Tensor, levels: Levels) -> Tensor:
+        """Scores at 128 x 128, mended by what a few labelled slices cannot teach."""
+        fine, without = (
+            F.interpolate(scores, (LOGITS_PX, LOGITS_PX), mode="bilinear"),
+            self.design.without,
+        )
+        bins = brightness_bins(np.stack([resized(image, fine.shape[2:]) for image in view.images]))
+        nearness = levels.weights(features, view.slice_mm)[..., None, None] ** (
+            "level" not in without
+        )
+        for own, near, parts, solid in zip(
+            fine.numpy().swapaxes(0, 1), nearness, self.traits.parts, levels.solid
+        ):
+            merit = own**3 * near
+            own *= (1 + near) / 2
+            if solid and "brightness" not in without:
+                own[:] = by_brightness(own, bins, parts)
+            if solid and "neighbours" not in without:
+                own[:] = without_neighbours(own, merit, parts)
+        return fine
+
     def _find(self, view: View, features: Tensor, whole_scan: bool) -> _Found:
         t, count, scores = self.traits, len(self.values), self._scores(features)
         peaks = peaks_of(scores, t.peak_patches)
         relative = peaks / self.support_peaks
         scores *= (relative > least_peak(t.whole) * whole_scan)[:, None, None]
         scores /= peaks.clamp(0.3, 1)[:, None, None] if self.design.rescale else 1
-        cautious = whole_scan and not (t.whole or self.taught)
-        fine, (agreement, quality), disputed = self._refined(
-            view, scores, UNTAUGHT_THRESHOLD if cautious else ROUGH_THRESHOLD
+        if not whole_scan and count == 1:  # it is known to lie on each of these slices
+            scores /= scores.amax((2, 3), keepdim=True).clamp(0.5, 1)
+        rough = (
+            (self._hinted(view, features, scores, self.levels), HINTED_THRESHOLD)
+            if self.levels and whole_scan
+            else (scores, ROUGH_THRESHOLD)
         )
+        fine, (agreement, quality), disputed = self._refined(view, *rough)
         classes = decide(fine, view.images.shape, THRESHOLD, t.parts)
         shares, scores = patch_shares(classes, count, scores.shape[2:]), scores.clamp(0, 1)
         fit = (
@@ -261,11 +296,12 @@ class OneShotSegmenter(Segmenter):
                 f"{supports[0].labels.name}: label {lost[0]} is too small to learn, or lies "
                 "outside the body; remove it"
             )
-        self.traits, given, familiar = self._read_traits(supports, views, labels), [], []
+        self.traits, given, familiar, known = self._read_traits(supports, views, labels), [], [], []
         features = [self._features(view) for view in progress(views, "encoding the supports")]
         for support, view, own, classes in zip(supports, views, features, labels):
             shares = patch_shares(classes, count, own.shape[1:3])
             shares[:, np.isin(self.values, support.values, invert=True).tolist()] = torch.nan
+            known.append(shares)
             given.append(
                 draw_examples(
                     own, shares, min(SUPPORT_EXAMPLES, 2 * SUPPORT_EXAMPLES // len(supports)), rng
@@ -274,21 +310,26 @@ class OneShotSegmenter(Segmenter):
             body = own[in_body(view, own)][:, :-2]
             familiar.append(body[rng.permutation(len(body))[: 3000 // (1 + len(supports))]])
         self.familiar = torch.cat(familiar).float()
-        self._fit_head(given, features, taught=False)
+        steps_mm = [support.image.spacing_mm[0] for support in supports]
+        self.levels = (
+            None if self.traits.whole else read_levels(views, features, labels, steps_mm, count)
+        )
+        self._fit_head(given, features, SUPPORT_RIDGE)
         pseudo = [
             self._pseudo_examples(scan, min(1000, POOL_EXAMPLES // len(unlabelled)), rng)
             for scan in progress(unlabelled, "learning from unlabelled scans")
         ]
-        if any(pseudo):
-            self._fit_head([*given, *filter(None, pseudo)], features, taught=True)
+        if usable := list(filter(None, pseudo)):
+            self._fit_head(
+                [*given, *(cycle_checked(usable, features, known) if self.levels else usable)],
+                features,
+                POOL_RIDGE,
+            )
 
     def _fit_head(
-        self, examples: Sequence[Examples], supports: Sequence[Tensor], taught: bool
+        self, examples: Sequence[Examples], supports: Sequence[Tensor], ridge: float
     ) -> None:
-        self.head, self.taught = (
-            Examples.joined(examples).head(POOL_RIDGE if taught else SUPPORT_RIDGE),
-            taught,
-        )
+        self.head = Examples.joined(examples).head(ridge)
         self.support_peaks = (
             torch.stack([peaks_of(self._scores(own), self.traits.peak_patches) for own in supports])
             .amax(0)
@@ -337,7 +378,7 @@ class OneShotSegmenter(Segmenter):
 
     def state_dict(self) -> State:
         own = {
-            "taught": self.taught,
+            "levels": self.levels and asdict(self.levels),
             "support_peaks": self.support_peaks,
             "familiar": self.familiar,
         }
@@ -348,11 +389,8 @@ class OneShotSegmenter(Segmenter):
         self.head = KernelRidge(
             head["centres"].to(self.device), head["weights"].to(self.device), head["gamma"]
         )
-        self.traits, self.taught, self.support_peaks = (
-            Traits(**state["traits"]),
-            state["taught"],
-            state["support_peaks"],
-        )
+        self.traits, self.support_peaks = Traits(**state["traits"]), state["support_peaks"]
+        self.levels = Levels(**state["levels"]) if state.get("levels") else None
         self.familiar = state["familiar"].to(self.device)
 
 

@@ -87,6 +87,20 @@ def _ablation_groups(study: Study) -> dict[str, list[Job]]:
     }
 
 
+def _hint_groups(study: Study) -> dict[str, list[Job]]:
+    jobs, hints = (
+        partial(oneshot_jobs, study, kind="protocol", folds=CHOSEN_ON, protocol="volume"),
+        ("brightness", "neighbours", "level"),
+    )
+    steps = {
+        f"+ {hints[n - 1]}" if n else "no hints": jobs(
+            f"hints{n}", design=replace(BEST, without=hints[n:]), pool=0
+        )
+        for n in range(4)
+    }
+    return steps | {"+ unlabelled scans": jobs("volume", design=BEST, pool=5)}
+
+
 def _label_groups(study: Study) -> dict[str, list[Job]]:
     jobs = partial(oneshot_jobs, study, design=BEST, folds=CHOSEN_ON)
     return {
@@ -179,6 +193,16 @@ ONE_SHOT = {
             _ablation_groups(study), "+ unlabelled scans", "as parts are added.", study
         ),
         partial(all_jobs, _ablation_groups),
+    ),
+    "oneshot_hints": Experiment(
+        "One labelled slice an organ, hint by hint",
+        lambda study: _steps(
+            _hint_groups(study),
+            "+ unlabelled scans",
+            "protocol `volume`, as hints are added.",
+            study,
+        ),
+        partial(all_jobs, _hint_groups),
     ),
     "oneshot_labels": Experiment(
         "Dice against the number of labels",
