@@ -349,7 +349,7 @@ def recipe_groups(study: Study) -> dict[str, list[Job]]:
     few = fractions(study)[0]
     return {
         f"{f:.0%} of the labels": [
-            echo_job(study, "teacher", f, seed) for seed in seeds(study, max(f, few))[:2]
+            echo_job(study, "teacher", f, seed) for seed in seeds(study, few)[: 1 if f == 1 else 2]
         ]
         for f in (few / 5, few, 1)
     }
