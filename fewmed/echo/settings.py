@@ -34,8 +34,8 @@ _TEACHER: dict[str, Any] = {
 }
 _TEACHER_PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {"network": "enet", "size": 32, "steps": 8, "validate_every": 4},
-    "cpu": {"steps": 3000, "size": 160},
-    "paper": {"steps": 12_000, "batch": 16},
+    "cpu": {"steps": 2000},
+    "paper": {"steps": 6000, "batch": 16},
 }
 
 
