@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['BEST', 'FAST', 'SUPPORT_EXAMPLES', 'POOL_EXAMPLES', 'SUPPORT_RIDGE', 'POOL_RIDGE', 'THRESHOLD', 'ROUGH_THRESHOLD',
-           'HINTED_THRESHOLD', 'SNAP_WEIGHT', 'GUIDE_BONUS', 'LEAST_OUTLINE_IOU', 'LEAST_AGREEMENT', 'Design', 'Traits',
-           'OneShotSegmenter']
+           'HINTED_THRESHOLD', 'SLICE_PEAK', 'SNAP_WEIGHT', 'GUIDE_BONUS', 'LEAST_OUTLINE_IOU', 'LEAST_AGREEMENT',
+           'Design', 'Traits', 'OneShotSegmenter']
 
 # %% ../../nbs/fewshot/oneshot.ipynb #1bcb5cbb
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ BEST, FAST = Design(), Design(patches=352, snap=False)
 SUPPORT_EXAMPLES, POOL_EXAMPLES = 2500, 5000
 SUPPORT_RIDGE, POOL_RIDGE = 0.1, 0.5
 THRESHOLD, ROUGH_THRESHOLD = 0.40, 0.43
-HINTED_THRESHOLD = 0.37
+HINTED_THRESHOLD, SLICE_PEAK = 0.37, 0.9
 SNAP_WEIGHT, GUIDE_BONUS = 0.08, 0.02
 LEAST_OUTLINE_IOU, LEAST_AGREEMENT = 0.7, 0.7
 
@@ -201,7 +201,7 @@ class OneShotSegmenter(Segmenter):
         scores *= (relative > least_peak(t.whole) * whole_scan)[:, None, None]
         scores /= peaks.clamp(0.3, 1)[:, None, None] if self.design.rescale else 1
         if not whole_scan and count == 1:  # it is known to lie on each of these slices
-            scores /= scores.amax((2, 3), keepdim=True).clamp(0.5, 1)
+            scores *= SLICE_PEAK / scores.amax((2, 3), keepdim=True).clamp(0.5, 1)
         rough = (
             (self._hinted(view, features, scores, self.levels), HINTED_THRESHOLD)
             if self.levels and whole_scan

@@ -8,10 +8,12 @@ __all__ = ['UNDECIDED', 'CLAIMS', 'verdict']
 # %% ../../nbs/reproduce/claims.ipynb #e0a10a7f
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..fewshot.protocols import mean_score
 from ..jobs.benchmark import paired_difference
 from .echo_runs import fractions
-from .judge import difference, few_label_groups, total
+from .judge import by_seed, difference, few_label_groups
 from .kim import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, of_method, rows_of
 from .report import Experiment, Report, interval, labelled_rows, markdown_table
 from .study import Job, Study
@@ -116,23 +118,33 @@ def _judge_claims(study: Study) -> Iterator[tuple[str, str, str]]:
             f"against {other} {interval(d, 100 if key == 'dice' else 1)}"
             for other, d in found.items()
         )
-        yield (
-            claim,
-            f"{'Dice' if key == 'dice' else 'invalid maps'} {measured}",
-            verdict(list(found.values()), sign),
+        gaps = [
+            np.subtract(*(by_seed(of_method(rows, name), key) for name in (arm, other)))
+            for other in others
+        ]
+        agreed = all(len(set(own > 0)) == 1 for own in gaps)
+        measured = (
+            f"{'Dice' if key == 'dice' else 'invalid maps'} {measured}"
+            + "; the seeds disagree" * (not agreed)
         )
+        yield claim, measured, verdict(list(found.values()), sign) if agreed else UNDECIDED
     halved = [
         row | {"invalid_reference": row["invalid_reference"] / 2}
         for row in of_method(rows, "baseline")
     ]
     counts = [
-        total(of_method(rows, arm), "invalid_reference") for arm in ("baseline", "semi-supervised")
+        by_seed(of_method(rows, arm), "invalid_reference")
+        for arm in ("baseline", "semi-supervised")
     ]
     gap = difference(of_method(rows, "semi-supervised"), halved, "invalid_reference")
+    measured, agreed = (
+        ", ".join(f"{a:.0f} to {b:.0f}" for a, b in zip(*counts)),
+        len({b < a / 2 for a, b in zip(*counts)}) == 1,
+    )
     yield (
         "The drop is drastic, which we read as at least half",
-        f"{counts[0]:.0f} invalid maps become {counts[1]:.0f}",
-        verdict([gap], -1),
+        f"invalid maps, by seed: {measured}",
+        verdict([gap], -1) if agreed else UNDECIDED,
     )
 
 
@@ -160,7 +172,8 @@ def _claims(study: Study) -> Report:
     ]
     rule = (
         "*Supported*: every interval lies on the claimed side of zero. *Not supported*: one lies "
-        "wholly on the other side.\n\n"
+        "wholly on the other side. Intervals are over patients; Kim et al.'s rows have one seed, "
+        "so a difference under a point may be chance in training.\n\n"
     )
     return Report(text=rule + markdown_table(rows))
 

@@ -61,7 +61,8 @@ def _comparison(study: Study) -> Report:
         "**Measured**: Dice in percent. Under `scan` the method learns from the fold's 15 "
         "other scans without their labels, and under "
         "`chunks` and `volume` from 5 of them. Under `chunks` it pools an organ's three "
-        "slices. It uses two large pretrained models, "
+        "slices, and expects the organ on each slice of the given range. It uses two large "
+        "pretrained models, "
         "named below, which most of the quoted methods did not have.\n\n"
     )
     published = quoted(lambda row: row["setting"] != "2")
