@@ -73,6 +73,8 @@ class EchoSettings(Settings):
     pseudo_weight: NonNegativeFloat = 1
     checked_pseudo_labels: bool = True
     ahd: NonNegativeFloat = 0
+    # Recorded only when changed, so that stored runs keep their fingerprints.
+    contact: Annotated[float, Field(ge=0, exclude_if=lambda weight: weight == 0.3)] = 0.3
     nonsense: bool = True  # teach it to leave what is no upright apical view empty
 
     tuned: bool = True  # channels-last; on a GPU also mixed precision and CUDA graphs

@@ -132,7 +132,7 @@ class TeacherTraining(Fitting):
                 logits[:-1],
             )
         probs, seen = logits.softmax(1), {}
-        terms["contact"] = 0.3 * self._scalars[2] * contact_loss(probs)
+        terms["contact"] = s.contact * self._scalars[2] * contact_loss(probs)
         if s.ahd:
             found, true = (
                 [t[:count, value] for value in self.frames.known]

@@ -213,7 +213,12 @@ def _figure2(study: Study) -> Report:
         )
         return figure_bytes(figure)
 
-    return Report(rows, _arm_table(rows) + "\nOur recipe draws its labels by patient.\n", picture)
+    return Report(
+        rows,
+        _arm_table(rows)
+        + "\nOur recipe draws its labels by patient. The picture's bars span the seeds.\n",
+        picture,
+    )
 
 
 def _shown_jobs(study: Study) -> list[Job]:
@@ -319,6 +324,7 @@ ABLATION: Mapping[str, Row] = {
         "unlabelled_weight": 0.01,
         "rules": "reference",
     },
+    "recipe without the contact loss": {"contact": 0},
 }
 
 
@@ -342,8 +348,8 @@ def _ablation(study: Study) -> Report:
     ]
     text = (
         f"**Measured** on the validation frames at {fractions(study)[0]:.0%} of the labels, "
-        "before repair. Every row has the contact loss. The intervals leave out chance in "
-        f"training. {_experts(rows)}\n\n"
+        "before repair. All rows but the last have the contact loss. The intervals leave out "
+        f"chance in training. {_experts(rows)}\n\n"
     )
     return Report(
         rows,
