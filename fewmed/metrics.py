@@ -79,7 +79,8 @@ def _directed(start: Mask, end: Mask, spacing_mm: Array) -> Array:
     tree = KDTree(
         _points_mm(end, spacing_mm), leafsize=32, balanced_tree=False, compact_nodes=False
     )
-    apart = tree.query(_points_mm(start & ~end, spacing_mm), workers=-1)[0]
+    points = _points_mm(start & ~end, spacing_mm)
+    apart = tree.query(points, workers=-1 if len(points) > 5000 else 1)[0]
     return np.concatenate([apart, np.zeros(np.count_nonzero(start & end))])
 
 

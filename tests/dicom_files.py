@@ -1,6 +1,7 @@
 """DICOM files as scanners write them, made with pydicom."""
 
 import numpy as np
+from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
@@ -66,3 +67,13 @@ def write_loop(path, frames, photometric, spacing_cm=None, **tags):
         file.SequenceOfUltrasoundRegions = regions
     file.save_as(path, enforce_file_format=True)
     return path
+
+
+def write_patient(root, number, image, labels):
+    folder = root / "Train_Sets" / "MR" / str(number) / "T2SPIR"
+    names = [f"IMG-0002-{k + 1:05}" for k in range(image.shape[0])]
+    write_series(folder / "DICOM_anon", image, names=[f"{name}.dcm" for name in names])
+    (folder / "Ground").mkdir()
+    for name, plane in zip(names, labels):
+        Image.fromarray(63 * plane.astype(np.uint8)).save(folder / "Ground" / f"{name}.png")
+    return folder

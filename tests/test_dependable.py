@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import math
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dicom_files import write_patient
 
 import fewmed
 from fewmed.datasets.echo_phantoms import write_echo_phantoms
@@ -29,7 +31,14 @@ def die_at_a_write(count, job, arguments, options):
 def killed_until_done(job, *arguments, **options):
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
     context.set_forkserver_preload(
-        ["fewmed.jobs.train", "fewmed.jobs.echo_train", "fewmed.jobs.segment", "torch._dynamo"]
+        [
+            "fewmed.jobs.train",
+            "fewmed.jobs.echo_train",
+            "fewmed.jobs.segment",
+            "fewmed.jobs.echo_segment",
+            "fewmed.reproduce.running",
+            "torch._dynamo",
+        ]
     )
     for kills in range(40):
         process = context.Process(
@@ -94,13 +103,6 @@ def visible(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
-def test_a_cohort_goes_on_after_kills(phantoms, support, quick, tmp_path):
-    options = {"supports": [support[1:]], "method": quick[1]}
-    fewmed.segment(phantoms, out=tmp_path / "whole", **options)
-    killed_until_done("segment", phantoms, out=tmp_path / "killed", **options)
-    assert visible(tmp_path / "killed") == visible(tmp_path / "whole")
-
-
 def test_a_full_disk_and_a_second_writer(
     command, ok, phantoms, support, quick, tmp_path, monkeypatch
 ):
@@ -135,3 +137,87 @@ def test_a_full_disk_and_a_second_writer(
         assert (
             "another fewmed run is writing" in command(*job, tmp_path / "busy", "--overwrite").err
         )
+
+
+@pytest.fixture
+def long_job(request, phantoms, support, quick, tmp_path):
+    """A job's name, its arguments, its output folder's parameter, and its options."""
+    if request.param == "prepare_chaos":
+        image, labels = (fewmed.read_scan(path) for path in support[1:])
+        for number in range(1, 5):
+            write_patient(tmp_path / "download", number, image, labels.voxels)
+        return request.param, [tmp_path / "download"], "dest", {}
+    echo = write_echo_phantoms(tmp_path / "echo", 3, 64)
+    arguments, options = {
+        "segment": ([phantoms], {"supports": [support[1:]], "method": quick[1]}),
+        "echo_segment": ([sorted(echo.glob("images/*"))[:3]], {}),
+        "train": ([phantoms], {"profile": "smoke", "device": "cpu"}),
+        "echo_train": ([echo], {"profile": "smoke", "device": "cpu"}),
+        "reproduce_results": (
+            ["kim_whole_volume"],
+            {
+                "profile": "smoke",
+                "chaos": phantoms,
+                "changes": {"steps": 2},
+                "device": "cpu",
+                "strict": True,
+            },
+        ),
+    }[request.param]
+    return request.param, arguments, "out", options
+
+
+def results(folder):
+    """The visible files, less the record, which holds times."""
+    return {
+        name: weights(folder)[0] if name == "model.safetensors" else content
+        for name, content in visible(folder).items()
+        if name != "run.json"
+    }
+
+
+@pytest.mark.parametrize(
+    "long_job", ["segment", "echo_segment", "reproduce_results", "prepare_chaos"], indirect=True
+)
+def test_a_job_goes_on_after_kills(long_job, tmp_path):
+    job, arguments, out, options = long_job
+    getattr(fewmed, job)(*arguments, **options, **{out: tmp_path / "whole"})
+    killed_until_done(job, *arguments, **options, **{out: tmp_path / "killed"})
+    assert results(tmp_path / "killed") == results(tmp_path / "whole")
+    assert job != "segment" or visible(tmp_path / "killed") == visible(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    "long_job",
+    ["echo_segment", "train", "echo_train", "reproduce_results", "prepare_chaos"],
+    indirect=True,
+)
+def test_every_long_job_survives_a_full_disk_and_refuses_a_second_writer(
+    long_job, tmp_path, monkeypatch
+):
+    job, arguments, out, options = long_job
+
+    def run(name, room=math.inf, **more):
+        """Returns the number of writes, which fail once `room` is used up."""
+        writes = itertools.count()
+
+        def fsync(descriptor):
+            if next(writes) >= room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        getattr(fewmed, job)(*arguments, **options, **{out: tmp_path / name}, **more)
+        return next(writes)
+
+    needed, whole = run("whole"), results(tmp_path / "whole")
+    for room in (needed // 2, needed - 1):
+        with pytest.raises((OSError, ValueError), match="No space left"):
+            run(f"full{room}", room)
+        assert results(tmp_path / f"full{room}").items() <= whole.items()
+        run(f"full{room}")
+        assert results(tmp_path / f"full{room}") == whole
+    with (
+        open_folder(tmp_path / "busy", "other", {}),
+        pytest.raises(OSError, match="another fewmed run"),
+    ):
+        run("busy", overwrite=True)

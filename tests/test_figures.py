@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from fewmed.reproduce.catalogue import EXPERIMENTS
 from fewmed.reproduce.running import result_files
 from fewmed.reproduce.study import Study
 
@@ -13,14 +14,20 @@ ROOT = Path(__file__).parents[1]
 FIGURES = ROOT / "figures"
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FIGURES.glob("*.md")))
-def test_a_table_matches_its_rows(name):
-    for file, content in result_files(Study("cpu", FIGURES, seeds=1), name, pictures=False).items():
-        assert (FIGURES / file).read_text() == content.decode(), f"{file} is out of date"
+@pytest.mark.parametrize(
+    "profile, folder, name",
+    [
+        *(("cpu", FIGURES, name) for name in EXPERIMENTS),
+        *(("paper", path.parent, path.stem) for path in FIGURES.glob("paper/*.md")),
+    ],
+)
+def test_a_table_matches_its_rows(profile, folder, name):
+    for file, content in result_files(Study(profile, folder), name, pictures=False).items():
+        assert (folder / file).read_text() == content.decode(), f"{file} is out of date"
 
 
 def test_only_real_runs_are_committed():
-    runs = [json.loads(path.read_text()) for path in FIGURES.glob("runs/*.json")]
+    runs = [json.loads(path.read_text()) for path in FIGURES.rglob("runs/*.json")]
     assert runs and not any(run["generated"] or run["profile"] == "smoke" for run in runs)
 
 

@@ -1,20 +1,9 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from dicom_files import write_series
-from PIL import Image
+from dicom_files import write_patient
 
 import fewmed
-
-
-def write_patient(root, number, image, labels):
-    folder = root / "Train_Sets" / "MR" / str(number) / "T2SPIR"
-    names = [f"IMG-0002-{k + 1:05}" for k in range(image.shape[0])]
-    write_series(folder / "DICOM_anon", image, names=[f"{name}.dcm" for name in names])
-    (folder / "Ground").mkdir()
-    for name, plane in zip(names, labels):
-        Image.fromarray(63 * plane.astype(np.uint8)).save(folder / "Ground" / f"{name}.png")
-    return folder
 
 
 def test_a_download_tree_becomes_a_data_set(command, phantoms, tmp_path):

@@ -10,6 +10,7 @@ from dicom_files import write_series
 from PIL import Image
 
 from fewmed import read_labels, read_scan
+from fewmed.datasets.phantoms import abdominal_phantom
 from fewmed.scans.axes import on_grid
 from fewmed.scans.scan import Scan
 from fewmed.scans.write import nifti_bytes
@@ -127,6 +128,13 @@ def test_a_header_is_judged_before_its_voxels(tmp_path, shape, cause):
 def test_a_damaged_series_is_refused(tmp_path, scan, spoil, cause):
     spoil(write_series(tmp_path, scan))
     with pytest.raises(ValueError, match=cause):
+        read_scan(tmp_path)
+
+
+def test_a_cut_slice_is_refused_when_its_pixels_are_left_on_disk(tmp_path):
+    paths = write_series(tmp_path, abdominal_phantom(1, (3, 64, 64))[0])
+    paths[1].write_bytes(paths[1].read_bytes()[:-2])
+    with pytest.raises(ValueError, match=r"IM0001\.dcm.*its pixels stop short"):
         read_scan(tmp_path)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from peers import resnet_pass
-from timing import Race, size
+from timing import Race, Work, size
 
 import fewmed
 from fewmed.datasets.phantoms import abdominal_phantom
@@ -28,7 +28,7 @@ def races(folder: Path) -> Iterator[Race]:
     yardstick = resnet_pass(TIMED_SLICES, str(device))
     yardstick()
 
-    def race(feature: str, shape: Sequence[int], work: partial[object], passes: float) -> Race:
+    def race(feature: str, shape: Sequence[int], work: Work, passes: float) -> Race:
         repeats = 1 if device.type == "cpu" else 2
         return Race(
             feature,

@@ -40,10 +40,21 @@ def _centre_cut(voxels: Array, fill: float) -> Array:
     return padded[:, row : row + SIDE, column : column + SIDE]
 
 
+def _top_level(voxels: Array) -> float:
+    """The 99.5th percentile. Only the voxels above a sampled 98th need ordering."""
+    rank = 0.995 * (voxels.size - 1)
+    high = voxels[voxels >= np.percentile(voxels[:, ::5, ::7], 98, method="lower")]
+    if (place := rank - (voxels.size - len(high))) < 0:
+        return float(np.percentile(voxels, 99.5))
+    return float(np.interp(place, np.arange(len(high)), np.sort(high)))
+
+
 def preprocess_image(image: Scan) -> Scan:
     """A T2 scan on the benchmark's grid, as int16."""
     scan = turn_towards(image, LAS).apply(image)
-    voxels = _resampled(np.minimum(scan.voxels, np.percentile(scan.voxels, 99.5)), scan.spacing_mm)
+    voxels = _resampled(
+        np.minimum(scan.voxels, _top_level(scan.voxels), dtype=np.float32), scan.spacing_mm
+    )
     affine = scan.affine * [*SPACING_MM / scan.spacing_mm, 1]
     return Scan(_centre_cut(voxels, voxels.min()).round().astype(np.int16), affine, image.name)
 

@@ -40,7 +40,7 @@ from ..scans.files import StrPath, as_list
 from ..scans.intensity import intensity_curve
 from ..scans.read import read_labels
 from ..scans.scan import LazyScans, Scan, label_counts
-from ..scans.structures import Structure, label_tables
+from ..scans.structures import Structure, label_tables, with_unnamed
 from ..scans.write import nifti_bytes
 
 # %% ../../nbs/jobs/segment.ipynb #d38053b6
@@ -145,9 +145,9 @@ class _Plan:
 def _plan(
     segmenter: Segmenter, given: Supports, edits: Sequence[Support], pool: Sequence[Source]
 ) -> _Plan:
-    added = {value for support in edits for value in support.values} - {
-        s.value for s in given.structures
-    }
+    structures = with_unnamed(
+        given.structures, (value for support in edits for value in support.values)
+    )
     settings = {
         **segmenter.settings(),
         "supports": [
@@ -158,19 +158,18 @@ def _plan(
         "unlabelled": [_read(source).digest for source in pool],
         "names": [asdict(structure) for structure in given.structures],
     }
-    return _Plan(
-        segmenter,
-        coloured([*given.structures, *map(Structure, sorted(added))]),
-        [*given.supports, *edits],
-        settings,
-    )
+    return _Plan(segmenter, coloured(structures), [*given.supports, *edits], settings)
 
 
 def _store(plan: _Plan, stored: Path, save: StrPath | None, needed: bool) -> None:
     """Keep the fitted segmenter in the folder, so that a continued run need not fit again."""
     for stale in set(stored.parent.glob("fitted-*")) - {stored}:
         stale.unlink()
-    if plan.segmenter.directions is not None and (plan.segmenter.can_save or save or needed):
+    if (
+        not stored.exists()
+        and plan.segmenter.directions is not None
+        and (plan.segmenter.can_save or save or needed)
+    ):
         save_fitted(stored, plan.segmenter, plan.structures)
     if save is not None:
         write_atomically(Path(save), stored.read_bytes())
@@ -322,6 +321,7 @@ def segment(
                     plan.supports,
                     _pool(pool or [case.source for case in named], plan.supports, bool(pool)),
                 )
+                stored.unlink(missing_ok=True)
                 folder.save_record(pool_size=offered)
             _store(plan, stored, save, needed=bool(cluster or workers > 1))
             if cluster or workers > 1:
@@ -345,11 +345,10 @@ def _write_dicom_seg(folder: OutputFolder, case: Case) -> None:
     if case.source.series is None:
         raise ValueError(f"{case.source.path}: is not DICOM, so it gets no DICOM SEG")
     labels = read_labels(folder.path / mask_name(case.name), case.source.read())
-    named = stored_structures(folder.items()[case.name])
-    added = map(Structure, sorted(label_counts(labels.voxels).keys() - {s.value for s in named}))
-    folder.rebuild(
-        f"{case.name}_seg.dcm", dicom_seg_bytes(labels, case.source.series, [*named, *added])
+    structures = with_unnamed(
+        stored_structures(folder.items()[case.name]), label_counts(labels.voxels)
     )
+    folder.rebuild(f"{case.name}_seg.dcm", dicom_seg_bytes(labels, case.source.series, structures))
 
 
 def _summarise(

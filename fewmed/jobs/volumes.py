@@ -16,7 +16,7 @@ from ..runs.folder import OutputFolder, open_folder, read_record
 from ..scans.files import StrPath
 from ..scans.read import read_labels
 from ..scans.scan import Scan, label_counts
-from ..scans.structures import Structure
+from ..scans.structures import Structure, with_unnamed
 
 # %% ../../nbs/jobs/volumes.ipynb #5b96ee80
 DOUBTFUL = 0.5
@@ -83,10 +83,8 @@ def _sureness(row: Row) -> float:
 
 
 def _rows(folder: OutputFolder, case: str, item: Row) -> list[Row]:
-    structures = stored_structures(item)
     edited = folder.edited(mask_name(case))
     found = volumes_ml(read_labels(folder.path / mask_name(case))) if edited else item["volumes_ml"]
-    added = sorted(set(map(int, found)) - {structure.value for structure in structures})
     return [
         {
             "scan": case,
@@ -98,7 +96,7 @@ def _rows(folder: OutputFolder, case: str, item: Row) -> list[Row]:
             "source": "edited" if edited else "automatic",
             "colour": f"#{bytes(s.colour).hex()}" if s.colour else "",
         }
-        for s in [*structures, *map(Structure, added)]
+        for s in with_unnamed(stored_structures(item), map(int, found))
     ]
 
 

@@ -11,9 +11,10 @@ from .diagrams import DIAGRAMS
 from .judge import JUDGE
 from .kim import KIM
 from .oneshot import ONE_SHOT
+from .recipe import ECHO_RECIPE
 from .report import Experiment
 
 # %% ../../nbs/reproduce/catalogue.ipynb #1ffb0417
 EXPERIMENTS: dict[str, Experiment] = dict(
-    sorted({**KIM, **DIAGRAMS, **JUDGE, **ONE_SHOT, **CLAIMS}.items())
+    sorted({**KIM, **DIAGRAMS, **JUDGE, **ECHO_RECIPE, **ONE_SHOT, **CLAIMS}.items())
 )

@@ -13,7 +13,8 @@ import numpy as np
 from ..fewshot.protocols import mean_score
 from ..jobs.benchmark import paired_difference
 from .echo_runs import fractions
-from .judge import by_seed, difference, few_label_groups
+from .echo_scores import by_seed, difference
+from .judge import few_label_groups
 from .kim import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, of_method, rows_of
 from .report import Experiment, Report, interval, labelled_rows, markdown_table
 from .study import Job, Study
@@ -119,7 +120,7 @@ def _judge_claims(study: Study) -> Iterator[tuple[str, str, str]]:
             for other, d in found.items()
         )
         gaps = [
-            np.subtract(*(by_seed(of_method(rows, name), key) for name in (arm, other)))
+            np.subtract(by_seed(of_method(rows, arm), key), by_seed(of_method(rows, other), key))
             for other in others
         ]
         agreed = all(len(set(own > 0)) == 1 for own in gaps)

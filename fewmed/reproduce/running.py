@@ -138,8 +138,15 @@ class Reproduction(Result):
 
 def _estimate(jobs: Sequence[Job], todo: Sequence[Job]) -> str:
     minutes = sum(job.core_seconds for job in todo) / 60
-    cost = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes:.0f} minutes"
-    time = f": about {cost} of one CPU core, and some 50 times less on a large GPU" if todo else ""
+    cost = (
+        f"{minutes / 60:.1f} hours"
+        if minutes > 90
+        else f"{minutes:.0f} minutes"
+        if minutes > 1.5
+        else "a minute"
+    )
+    time = f": about {cost} of one CPU core" if todo else ""
+    time += ", and some 50 times less on a large GPU" * (minutes > 30)
     return f"{len(jobs)} runs, of which {len(todo)} are left to do{time}."
 
 

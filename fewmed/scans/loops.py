@@ -19,7 +19,7 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 
 from .axes import Turn, on_grid, turn_towards
-from .dicom import looks_like_dicom, read_header, read_pixels
+from .dicom import is_whole, looks_like_dicom, read_header, read_pixels
 from fewmed.scans.files import (
     DICOM_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -164,7 +164,10 @@ def _read_dicom(path: Path) -> Loop:
         check_size(shape, path)
         # Both decoders turn YBR into RGB. GDCM has lossless JPEG, and applies palettes and inversion itself.
         own = get_decoder(header.file_meta.TransferSyntaxUID).is_available
-        pixels, facts = header.pixel_array if own else read_pixels(path), _calibration(header)
+        pixels, facts = (
+            header.pixel_array if own else read_pixels(path, is_whole(path, header)),
+            _calibration(header),
+        )
         if own and header.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, header)[..., :3]
         pixels = eight_bit(pixels).reshape(*shape, -1)

@@ -68,7 +68,8 @@ def _read_nifti(path: Path, frames: bool) -> Scan:
         decoding(path, "NIfTI"),
         igzip.open(path) if suffix(path) == ".nii.gz" else path.open("rb") as file,
     ):
-        stored = type(image).from_file_map(image.make_file_map({"image": file}), mmap=False).dataobj
+        stored = image.dataobj
+        stored.file_like = file
         array = np.asarray(
             stored, dtype=None if (stored.slope, stored.inter) == (1, 0) else np.float32
         )
