@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fewmed
+from fewmed.datasets.echo_phantoms import write_echo_phantoms
 
 
 def modules_after(code):
@@ -91,3 +92,9 @@ def test_a_method_of_ones_own_against_stored_rows(ok, phantoms, quick, tmp_path,
         in ok(*common, "--compare", tmp_path / "theirs.csv").out
     )
     assert f"protocol {protocol}, fewmed {fewmed.__version__}, data " in ok(*common, "--latex").out
+
+
+def test_score_points_pictures_to_the_echo_benchmark(command, tmp_path):
+    masks = write_echo_phantoms(tmp_path, 1, 32) / "masks"
+    for pair in ([masks, masks], sorted(masks.iterdir())[:2]):
+        assert "fewmed echo benchmark" in command("score", *pair).err

@@ -67,6 +67,7 @@ def curve_panel(
         xlabel="time (s)" if frame_ms else "frame", ylabel=f"LV area ({unit})"
     )
     time = np.arange(len(areas)) * (frame_ms / 1000 if frame_ms else 1)
+    ax.locator_params("x", integer=not frame_ms)
     ax.plot(time, areas, ".-", color="0.3")
     for frames, name, marker in zip(zip(*beats), ("end-diastole", "end-systole"), "^v"):
         ax.plot(time[list(frames)], areas[list(frames)], marker, markersize=9, label=name)

@@ -21,8 +21,6 @@ MIN_SWING, MIN_FILLING, MIN_FRAMES, MAX_FAILED = 0.08, 0.15, 5, 0.25
 
 def find_beats(areas: Array) -> list[tuple[int, int]]:
     """The (end-diastole, end-systole) frames of each beat; `areas` is NaN for failed frames."""
-    from scipy.signal import find_peaks
-
     known = np.flatnonzero(np.isfinite(areas))
     if len(known) < max(MIN_FRAMES, (1 - MAX_FAILED) * len(areas)):
         return []
@@ -30,6 +28,8 @@ def find_beats(areas: Array) -> list[tuple[int, int]]:
     jitter = np.median(np.abs(np.diff(curve, 2))) / 1.65  # the deviation, if it were all noise
     if (swing := np.ptp(curve)) < max(MIN_SWING * curve.max(), 7 * jitter):
         return []
+    from scipy.signal import find_peaks  # slow to import, and single frames never get here
+
     peaks = (
         find_peaks(np.pad(curve, 1, constant_values=curve.min() - swing), prominence=swing / 2)[0]
         - 1

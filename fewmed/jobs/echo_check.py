@@ -17,7 +17,14 @@ from ..datasets.frames import read_frame_table, row_for
 from ..drawing.hearts import HEART_LEGEND, heart_panel
 from ..drawing.overlays import png_bytes, sheet
 from ..echo.criteria import AnatomyReport, heart_labels, limits
-from ..echo.ejection import Discs, Spacing, discs, ejection_fraction, nominal_spacing
+from fewmed.echo.ejection import (
+    Discs,
+    Spacing,
+    discs,
+    ejection_fraction,
+    nominal_spacing,
+    volume_ml,
+)
 from .results import Result
 from ..runs.files import Row, progress
 from ..runs.folder import open_folder
@@ -40,6 +47,7 @@ class Checked(Result):
 
     rules: str = "strict"
     failures: list[str] = field(default_factory=list)
+    folder: Path | None = None
 
     def summary(self) -> list[Row]:
         return [
@@ -53,7 +61,9 @@ class Checked(Result):
             list(dict.fromkeys(" x ".join(map(str, row["size"])) for row in self.rows))[:3]
         )
         valid = sum(row["valid"] for row in self.rows)
-        return [f"{valid} of {len(self.rows)} maps are valid under `{self.rules}` ({sizes})."]
+        return [f"{valid} of {len(self.rows)} maps are valid under `{self.rules}` ({sizes})."] + [
+            f"The others are drawn in {self.folder}"
+        ] * (bool(self.folder) and valid < len(self.rows))
 
 
 def _mask_files(source: StrPath) -> list[Path]:
@@ -85,7 +95,7 @@ def echo_check(
     """Check label files, loops or folders. With `out`, draw each invalid map there, with arrows."""
     limits(rules, 1)
     paths = [file for source in as_list(labels) for file in _mask_files(source)]
-    result, pictures = Checked([], rules), {}
+    result, pictures = Checked([], rules, folder=None if out is None else Path(out)), {}
     for path, name in progress(zip(paths, output_names(paths)), "checking", len(paths)):
         try:
             loop = read_heart_masks(path)
@@ -202,6 +212,13 @@ def echo_ef(
         bare = next(loop for view in views for loop, spacing in view if spacing is None)
         raise ValueError(f"{bare.name}: has no pixel size, though other maps do; give --spacing")
     ed, es = ((_discs_of(*views[0][phase]), _discs_of(*views[1][phase])) for phase in (0, 1))
+    for view, full, emptied in zip(views, ed, es):
+        if volume_ml(emptied, emptied) > 1.1 * volume_ml(
+            full, full
+        ):  # a failing heart may measure about the same
+            raise ValueError(
+                f"{view[1][0].name}: its ventricle is larger than in {view[0][0].name}; give ED first"
+            )
     found = ejection_fraction(ed, es, calibrated=all(known), shared_height=shared_height)
     if found.ef_percent < 0:
         raise ValueError(

@@ -16,7 +16,16 @@ import numpy as np
 from .results import Result
 from ..metrics import overlap, surface_distances
 from ..runs.files import Row, progress
-from ..scans.files import StrPath, by_case, existing, names_labels, stem, walk
+from fewmed.scans.files import (
+    PICTURE_SUFFIXES,
+    StrPath,
+    by_case,
+    existing,
+    names_labels,
+    stem,
+    suffix,
+    walk,
+)
 from ..scans.read import read_labels, segment_fields
 from ..scans.scan import Scan, bounding_box, label_counts
 from ..scans.structures import read_structures
@@ -93,6 +102,14 @@ def score(prediction: StrPath | Scan, truth: StrPath | Scan) -> Scores:
     sides = [side if isinstance(side, Scan) else existing(side) for side in (prediction, truth)]
     folders = [side for side in sides if isinstance(side, Path) and side.is_dir()]
     if not any(next(walk(folder), None) for folder in folders):
+        if all(
+            isinstance(side, Path) and (side.is_dir() or suffix(side) in PICTURE_SUFFIXES)
+            for side in sides
+        ):
+            raise ValueError(
+                f"{prediction} and {truth} hold no volume, so there is no grid to score on; "
+                "for echo frames, use `fewmed echo benchmark`"
+            )
         maps = _on_one_grid(*sides)
         return Scores(score_case(stem(Path(maps[0].name)).removesuffix("_labels"), *maps))
     ours, theirs = (label_files(side) if isinstance(side, Path) else {} for side in sides)

@@ -82,4 +82,15 @@ def read_supports(
     values = {value for support in hung_alike(supports) for value in support.values}
     for support in supports:
         log.info("Support %s: %s.", support.labels.name, support.reading())
+    if all(
+        s.slices is not None
+        and s.labels.voxels.take(s.slices, s.slice_axis)
+        .any(axis=tuple({0, 1, 2} - {s.slice_axis}))
+        .all()
+        for s in supports
+    ):
+        log.info(
+            "Masks may run past a structure's ends. It helps to name a blank slice beyond "
+            "each end in --labelled-slices."
+        )
     return Supports(supports, coloured([s for s in structures if s.value in values]), first_series)

@@ -71,9 +71,8 @@ def markdown_table(rows: Sequence[Row], digits: int = 1) -> str:
 
 def interval(found: Row, scale: float = 100, digits: int = 1) -> str:
     """A mean difference with its 95% interval."""
-    return "{:+.{d}f} ({:+.{d}f} to {:+.{d}f})".format(
-        *(scale * found[k] for k in ("mean", "low", "high")), d=digits
-    )
+    mean, low, high = (f"{scale * found[k]:+.{digits}f}" for k in ("mean", "low", "high"))
+    return mean if found["low"] == found["high"] else f"{mean} ({low} to {high})"
 
 
 def all_jobs(groups: Callable[[Study], Mapping[str, Sequence[Job]]], study: Study) -> list[Job]:

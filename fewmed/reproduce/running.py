@@ -80,8 +80,12 @@ def result_files(study: Study, name: str, *, pictures: bool = True) -> dict[str,
     """A result's CSV, Markdown and picture, from the stored rows."""
     experiment = EXPERIMENTS[name]
     report, jobs = experiment.report(study), experiment.jobs(study)
+    generated = "**On generated phantoms: this tests the code, and measures nothing.**\n" * any(
+        study.result(job)["generated"] for job in jobs
+    )
     parts = [
         f"# {experiment.title}\n",
+        generated,
         f"![]({name}.png)\n" if report.picture else "",
         report.text,
         provenance(study, jobs) if jobs else "",
@@ -110,16 +114,17 @@ def run_notebook(name: str, folder: Path, parameters: Mapping[str, Any]) -> None
 class Reproduction(Result):
     """A row a result, or with `dry_run` a row a run. `trained` names the runs that were done now."""
 
-    folder: Path = Path()
+    folder: Path | None = None  # after a dry run
     trained: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     planned: str = ""
 
     def notes(self) -> list[str]:
-        return [self.planned]
+        done = f"Runs done now: {len(self.trained)}. The results are in {self.folder}"
+        return [self.planned if self.folder is None else done]
 
     def _repr_markdown_(self) -> str | None:
-        if self.failures or len(self.rows) != 1 or "files" not in self.rows[0]:
+        if self.folder is None or self.failures or len(self.rows) != 1:
             return None
         name = self.rows[0]["result"]
         picture, text = self.folder / f"{name}.png", (self.folder / f"{name}.md").read_text("utf-8")
