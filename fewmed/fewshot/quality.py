@@ -35,7 +35,7 @@ class Evidence:
     def too_weak(self, whole_support: bool) -> Mask:
         """What counts as absent in a scan that covers less than the support."""
         faint = (self.peak < (0.58 if whole_support else 0.3)) & ~(self.quality > 0.88)
-        return np.asarray(faint | ((self.peak < 0.75) & ~(self.quality > 0.91) & (self.size < 0.5)))
+        return np.asarray(faint | ((self.peak < 0.75) & (self.quality <= 0.91) & (self.size < 0.5)))
 
 
 def least_peak(whole_support: bool) -> float:
