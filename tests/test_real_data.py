@@ -15,6 +15,7 @@ from fewmed.echo.criteria import anatomy_constraint
 from fewmed.fewshot.episodes import slices_without
 from fewmed.fewshot.protocols import protocol_supports
 from fewmed.fewshot.superpixels import body_mask, pseudo_labels, square_slices, superpixels
+from fewmed.metrics import overlap
 from fewmed.scans.intensity import intensity_curve
 from fewmed.scans.loops import read_label_loop, read_loop
 
@@ -166,3 +167,12 @@ def test_every_form_of_camus_gives_one_picture(shared):
         extents.append(np.multiply(file.spacing_mm or loop.spacing_mm, loop.frames.shape[1:]))
     assert all((mask == masks[0]).mean() > 0.98 for mask in masks)
     np.testing.assert_allclose(extents, [extents[0]] * 3, rtol=0.01)
+
+
+def test_a_small_patient_keeps_every_organ_under_a_long_support(chaos):
+    image, query = chaos.image("32"), chaos.image("13")
+    segmenter = fewmed.OneShotSegmenter(fast=True).fit(
+        [fewmed.Support(image, chaos.truth("32", image))]
+    )
+    found, truth = segmenter.predict(query).voxels, chaos.truth("13", query).voxels
+    assert min(overlap(found == value, truth == value).dice for value in range(1, 5)) > 0.7

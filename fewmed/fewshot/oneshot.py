@@ -222,8 +222,10 @@ class OneShotSegmenter(Segmenter):
             quality.numpy(),
             _sizes_ml(view, classes, count) / t.sizes_ml,
         )
+        # Without SAM 2 as a witness, a small patient is easily taken for a cut-off scan.
+        short_mm = (0.8 if self.snapper else 0.65) * t.length_mm
         if whole_scan and (
-            len(classes) * view.slice_mm < 0.8 * t.length_mm or _field_mm2(view) < 0.6 * t.field_mm2
+            len(classes) * view.slice_mm < short_mm or _field_mm2(view) < 0.6 * t.field_mm2
         ):
             classes[np.append(False, evidence.too_weak(t.whole))[classes]] = 0
         return _Found(classes, evidence, disputed)
