@@ -9,6 +9,7 @@ import sys
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import timing
 
@@ -28,18 +29,35 @@ and writes this page. Each row times fewmed and another way of doing the same wo
 same threads, on generated data. The speed ratio is the other's time over ours, so above 1 fewmed is
 quicker. Of several peers, the quickest is shown. A row has no target where both sides are bound by
 the same library call, or where the other is only a floor. Peak memory is what fewmed's first call
-adds to the process, a command's whole process, or on a GPU what PyTorch allocates there.
+adds to the process, a command's whole process, or on a GPU all that PyTorch holds there.
 
 Yardsticks stand in for peers that do not install:
 
 - *A ResNet-101 pass* is timm's `resnet101` at output stride 8 in float32, once over the scan's
-  slices at 256 x 256. On a CPU it is timed on 8 slices and scaled. SSL-ALPNet needs up to 8 passes
+  slices at 256 x 256. It is timed on 8 slices and scaled. SSL-ALPNet needs up to 8 passes
   for four organs.
 - *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11.
 - *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
 - *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
-  learn2learn does not build on Python 3.11 or later.
+  learn2learn did not build on Python 3.11.
+
+On a GPU, the anatomical check and the segmenter's work between its networks still run on the CPU, a
+map or a slice at a time. Reading DICOM first checks every slice's header with pydicom, and then
+decodes it with SimpleITK.
 """
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    def line(row: dict[str, Any]) -> dict[str, Any]:
+        times = {key: row[key] for key in ("feature", "input", "ms", "against", "its ms")}
+        ratio, target = row["its ms"] / row["ms"], row["target"]
+        return times | {
+            "speed ratio": f"{ratio:.3g}",
+            "target": target and f"{target:.3g}",
+            "peak MB": row["peak MB"],
+        }
+
+    return markdown_table(list(map(line, rows)), 2)
 
 
 def main(names: list[str]) -> None:
@@ -54,10 +72,10 @@ def main(names: list[str]) -> None:
             races = importlib.import_module(f"races.{name}").races(Path(folder))
             rows = [timing.run(race, device) for race in races]
         results.setdefault(name, {})[device.type] = {"hardware": hardware(device), "rows": rows}
-        print(markdown_table(rows, 2), flush=True)
+        print(_table(rows), flush=True)
         RESULTS.write_text(json_text(results))
     sections = [
-        f"## {name.capitalize()} ({found['hardware']})\n\n{markdown_table(found['rows'], 2)}"
+        f"## {name.capitalize()} ({found['hardware']})\n\n{_table(found['rows'])}"
         for name in GROUPS
         for found in results.get(name, {}).values()
     ]

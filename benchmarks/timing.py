@@ -82,7 +82,7 @@ def run(race: Race, device: torch.device) -> dict[str, object]:
     return {
         **{"feature": race.feature, "input": race.input, "ms": round(1000 * ours, 2)},
         **{"against": peer, "its ms": round(1000 * best * race.scale, 2)},
-        **{"speed ratio": round(best * race.scale / ours, 3), "target": race.target},
+        **{"target": race.target},
         "peak MB": round(peak / 2**20),
     }
 

@@ -43,6 +43,9 @@ def heart_panel(
         away = np.array(
             [0.85 if tip[0] > size[0] / 2 else -0.85, 0.5 if tip[1] > size[1] / 2 else -0.5]
         )
+        away *= np.where(
+            np.abs(tip + size_px / 6 * away - size / 2) > size / 2, -1, 1
+        )  # stay in the picture
         ends = [(tip + length * away).round().astype(int).tolist() for length in (size_px / 6, 2)]
         for colour, width in (((255, 255, 255), 4), (ARROW_COLOUR, 2)):
             cv2.arrowedLine(picture, ends[0], ends[1], colour, width, cv2.LINE_AA, tipLength=0.3)

@@ -47,7 +47,7 @@ def limits(rules: str, pixels: int) -> Limits:
     return found
 
 
-def _measures(heart: Array, rules: str, pixels: int) -> Iterator[Measure]:
+def _measures(heart: Array, rules: str, pixels: int, exact: bool) -> Iterator[Measure]:
     """In the order of `limits`, one at a time, so that a verdict can stop at the first fault."""
     background, lv, myo, la = ((heart == value).view(np.uint8) for value in range(4))
     yield from (enclosed(mask, 8) for mask in (lv, lv | myo, la))
@@ -58,7 +58,11 @@ def _measures(heart: Array, rules: str, pixels: int) -> Iterator[Measure]:
         yield from [gap(lv, myo, pixels / 16384)] * 2
     yield contact(lv, background)
     yield contact(myo, la)
-    yield neck(myo, pixels / 16384)
+    yield neck(
+        myo,
+        pixels / 16384,
+        math.inf if exact else limits(rules, pixels)["erosion_ratio_before_myo_split"][0],
+    )
     yield widths(lv, myo)
     if rules == "strict":
         yield from (
@@ -108,12 +112,17 @@ def _point_on(pixels: Mask) -> tuple[int, int] | None:
 
 
 class AnatomyReport:
-    """One map's `values` by criterion, the names of those that `failed`, and whether it is `valid`."""
+    """One map's `values` by criterion, the names of those that `failed`, and whether it is `valid`.
 
-    def __init__(self, labels: Array, rules: str) -> None:
+    Unless `exact`, the wall's neck is measured only until it passes, which is much quicker.
+    """
+
+    def __init__(self, labels: Array, rules: str, *, exact: bool = True) -> None:
         self.rules, self.shape, self.limits = rules, labels.shape, limits(rules, labels.size)
         self._box = _heart_box(labels)
-        self._measures = dict(zip(self.limits, _measures(labels[self._box], rules, labels.size)))
+        self._measures = dict(
+            zip(self.limits, _measures(labels[self._box], rules, labels.size, exact))
+        )
         self.values = {name: measure.value for name, measure in self._measures.items()}
         self.failed = [
             name
@@ -201,7 +210,7 @@ def anatomy_constraint(rules: str) -> Callable[[Array], bool]:
     """The verdict alone, for `uint8` maps in a training loop."""
 
     def is_valid(labels: Array) -> bool:
-        measures = _measures(labels[_heart_box(labels)], rules, labels.size)
+        measures = _measures(labels[_heart_box(labels)], rules, labels.size, exact=False)
         return all(
             low <= m.value <= high
             for (low, high), m in zip(limits(rules, labels.size).values(), measures)

@@ -103,21 +103,21 @@ def _between_largest(pieces: Array, wall: Array) -> Array:
     return np.asarray(apart <= np.min(apart) + 1)
 
 
-def neck(wall: Array, speck: float) -> Measure:
-    """NaN for no wall or nothing but wall. Pieces under `speck` pixels are dropped on the way."""
+def neck(wall: Array, speck: float, enough: float = math.inf) -> Measure:
+    """NaN for no wall or nothing but wall. Pieces under `speck` pixels are dropped; it stops at `enough`."""
     if _count(wall) in (0, wall.size):
         return Measure(math.nan, lambda: wall > 0)
     deepest = float(cv2.distanceTransform(wall, cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max())
-    left, erosions, whole = wall, 0, _is_one_piece(wall, 8)
-    while whole:
+    # OpenCV works in float32, but the square of a distance between pixels is a whole number.
+    deepest, left, erosions, whole = math.sqrt(round(deepest**2)), wall, 0, _is_one_piece(wall, 8)
+    while whole and erosions / deepest < enough:
         left, erosions = cv2.erode(left, None), erosions + 1
         if _count(left) < speck or not _is_one_piece(left, 4):
             numbered, sizes = components(left, 4)
             if (sizes < speck).any():
                 left = np.append(False, sizes >= speck).view(np.uint8)[numbered]
             whole = bool(_count(left)) and _is_one_piece(left, 8)
-    # OpenCV works in float32, but the square of a distance between pixels is a whole number.
-    return Measure(erosions / math.sqrt(round(deepest**2)), lambda: _between_largest(left, wall))
+    return Measure(erosions / deepest, lambda: _between_largest(left, wall))
 
 
 def widths(cavity: Array, wall: Array) -> Measure:

@@ -73,7 +73,7 @@ def repaired(labels: Array, probs: Array) -> Array | None:
     """A map that passes `strict`, from `uint8` `labels` `(H, W)` and `probs` `(4, H, W)`, or `None`."""
     mended, budget = labels.copy(), MAX_CHANGE * np.count_nonzero(labels)
     for _ in range(MAX_ROUNDS):
-        if (report := AnatomyReport(mended, "strict")).valid:
+        if (report := AnatomyReport(mended, "strict", exact=False)).valid:
             return mended
         faults = sorted(
             report.faults, key=lambda fault: not fault.criterion.startswith("disconnectivity")
@@ -115,7 +115,7 @@ class Verdict:
 
 def guaranteed(image: Array, labels: Array, probs: Array) -> Verdict:
     """The network's argmax `labels` as they are if valid, else repaired, else failed."""
-    before = AnatomyReport(labels, "strict")
+    before = AnatomyReport(labels, "strict", exact=False)
     reason = doubt(image, labels, probs)
     mended = None if reason else labels if before.valid else repaired(labels, probs)
     if mended is None:

@@ -101,7 +101,7 @@ def pseudo_labels(slices: SquareSlices, min_size: int = 400, cache: Path | None 
     )
     if path and path.exists():
         return np.asarray(np.load(path)["segments"])
-    with ThreadPoolExecutor() as threads:
+    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as threads:
         segments = np.stack(
             list(
                 threads.map(

@@ -62,7 +62,7 @@ class Checked(Result):
         )
         valid = sum(row["valid"] for row in self.rows)
         return [f"{valid} of {len(self.rows)} maps are valid under `{self.rules}` ({sizes})."] + [
-            f"The others are drawn in {self.folder}"
+            f"The invalid ones are drawn in {self.folder}"
         ] * (bool(self.folder) and valid < len(self.rows))
 
 
