@@ -39,11 +39,12 @@ Yardsticks stand in for peers that do not install:
 - *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11.
 - *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
 - *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
-  learn2learn did not build on Python 3.11.
+  learn2learn failed to build on Python 3.11.
 
 On a GPU, the anatomical check and the segmenter's work between its networks still run on the CPU, a
 map or a slice at a time. Reading DICOM first checks every slice's header with pydicom, and then
-decodes it with SimpleITK.
+decodes it with SimpleITK. On small inputs a command's time is mostly the import of its libraries,
+timm's above all.
 """
 
 
