@@ -177,7 +177,7 @@ def results(folder):
 
 
 @pytest.mark.parametrize(
-    "long_job", ["segment", "echo_segment", "reproduce_results", "prepare_chaos"], indirect=True
+    "long_job", ["segment", "echo_segment", "reproduce_results"], indirect=True
 )
 def test_a_job_goes_on_after_kills(long_job, tmp_path):
     job, arguments, out, options = long_job

@@ -35,19 +35,11 @@ def prepare_chaos(source: StrPath, dest: StrPath, *, overwrite: bool = False) ->
     with open_folder(
         Path(dest), "prepare chaos", {"source": Path(source).resolve()}, overwrite=overwrite
     ) as out:
-        done = out.items()
         for case, folder in progress(patients.items(), "preparing"):
             names = f"image_{case}.nii.gz", f"label_{case}.nii.gz"
             try:
                 for name in names:
                     out.check(name)
-                if (
-                    not overwrite
-                    and case in done
-                    and all((out.path / name).exists() for name in names)
-                ):
-                    result.rows.append({"patient": case, "slices": done[case]["slices"]})
-                    continue
                 scans = prepare_patient(folder)
             except (OSError, ValueError) as error:
                 result.failures.append(str(error))
@@ -56,7 +48,6 @@ def prepare_chaos(source: StrPath, dest: StrPath, *, overwrite: bool = False) ->
                 if not out.edited(name):
                     out.write(name, nifti_bytes(scan))
             result.rows.append({"patient": case, "slices": scans[0].shape[0]})
-            out.finish(case, result.rows[-1])
         if not out.edited("dataset.json"):
             out.write(
                 "dataset.json", json_text({"labels": CHAOS.names, "groups": CHAOS.groups}).encode()
