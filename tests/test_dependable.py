@@ -22,9 +22,14 @@ from fewmed.training.state import load_state, state_hash
 def die_at_a_write(count, job, arguments, options):
     """Runs a job, and is killed between writing its `count`-th file and renaming it."""
     writes, replace, loop.SAVE_EVERY_S = itertools.count(), Path.replace, 0
-    Path.replace = lambda *paths: (
-        os.kill(os.getpid(), signal.SIGKILL) if next(writes) == count else replace(*paths)
-    )
+
+    def rename(path, target):
+        scratch = path.parent.name.startswith("fewmed-")  # features that no later call would find
+        if not scratch and next(writes) == count:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return replace(path, target)
+
+    Path.replace = rename
     getattr(fewmed, job)(*arguments, **options)
 
 
