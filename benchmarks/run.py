@@ -36,7 +36,8 @@ Yardsticks stand in for peers that do not install:
 - *A ResNet-101 pass* is timm's `resnet101` at output stride 8 in float32, once over the scan's
   slices at 256 x 256. It is timed on 8 slices and scaled. SSL-ALPNet needs up to 8 passes
   for four organs.
-- *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11.
+- *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11. Under
+  Echo, one is timed and scaled.
 - *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
 - *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
   learn2learn failed to build on Python 3.11.

@@ -80,9 +80,12 @@ def run(race: Race, device: torch.device) -> dict[str, object]:
         ours, *theirs = map(statistics.median, zip(*rounds))
     best, peer = min(zip(theirs, race.peers))
     return {
-        **{"feature": race.feature, "input": race.input, "ms": round(1000 * ours, 2)},
-        **{"against": peer, "its ms": round(1000 * best * race.scale, 2)},
-        **{"target": race.target},
+        "feature": race.feature,
+        "input": race.input,
+        "ms": round(1000 * ours, 2),
+        "against": peer,
+        "its ms": round(1000 * best * race.scale, 2),
+        "target": race.target,
         "peak MB": round(peak / 2**20),
     }
 

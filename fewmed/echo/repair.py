@@ -69,17 +69,18 @@ def _mend(labels: Array, probs: Array, fault: Fault) -> bool:
     return True
 
 
-def repaired(labels: Array, probs: Array) -> Array | None:
-    """A map that passes `strict`, from `uint8` `labels` `(H, W)` and `probs` `(4, H, W)`, or `None`."""
+def repaired(labels: Array, probs: Array, report: AnatomyReport) -> Array | None:
+    """A map that passes `strict`, or `None`, from `labels` `(H, W)`, `probs` `(4, H, W)` and their check."""
     mended, budget = labels.copy(), MAX_CHANGE * np.count_nonzero(labels)
     for _ in range(MAX_ROUNDS):
-        if (report := AnatomyReport(mended, "strict", exact=False)).valid:
+        if report.valid:
             return mended
         faults = sorted(
             report.faults, key=lambda fault: not fault.criterion.startswith("disconnectivity")
         )
         if not _mend(mended, probs, faults[0]) or np.count_nonzero(mended != labels) > budget:
             break
+        report = AnatomyReport(mended, "strict", exact=False)
     return None
 
 
@@ -117,7 +118,7 @@ def guaranteed(image: Array, labels: Array, probs: Array) -> Verdict:
     """The network's argmax `labels` as they are if valid, else repaired, else failed."""
     before = AnatomyReport(labels, "strict", exact=False)
     reason = doubt(image, labels, probs)
-    mended = None if reason else labels if before.valid else repaired(labels, probs)
+    mended = None if reason else labels if before.valid else repaired(labels, probs, before)
     if mended is None:
         return Verdict(
             np.zeros_like(labels), "failed", before, reason or "its faults are too large to repair"

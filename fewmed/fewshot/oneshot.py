@@ -180,9 +180,9 @@ class OneShotSegmenter(Segmenter):
             self.design.without,
         )
         bins = brightness_bins(np.stack([resized(image, fine.shape[2:]) for image in view.images]))
-        nearness = levels.weights(features, view.slice_mm)[..., None, None] ** (
-            "level" not in without
-        )
+        nearness = levels.weights(features, view.slice_mm)[..., None, None]
+        if "level" in without:
+            nearness[:] = 1
         for own, near, parts, solid in zip(
             fine.numpy().swapaxes(0, 1), nearness, self.traits.parts, levels.solid
         ):

@@ -66,11 +66,15 @@ def read_levels(
     count: int,
 ) -> Levels:
     """From each support's view, features, classes 1 to `count`, and distance between its scan's slices."""
+    present = [
+        np.stack([(classes == k).any(axis=(1, 2)) for k in range(1, count + 1)], 1)
+        for classes in labels
+    ]
     reach_mm, solid = [], []
     for k in range(1, count + 1):
         lengths, solidities = [], []
-        for view, classes, step_mm in zip(views, labels, steps_mm):
-            if (shown := np.flatnonzero((classes == k).any(axis=(1, 2)))).size:
+        for view, classes, own, step_mm in zip(views, labels, present, steps_mm):
+            if (shown := np.flatnonzero(own[:, k - 1])).size:
                 radii = [
                     np.sqrt(ndimage.binary_fill_holes(classes[i] == k).sum() / np.pi) for i in shown
                 ]
@@ -81,13 +85,11 @@ def read_levels(
                 ]
         reach_mm.append(float(max(lengths)))
         solid.append(bool(np.median(solidities) > LEAST_SOLIDITY))
-    present = [
-        [bool((plane == k).any()) for k in range(1, count + 1)]
-        for classes in labels
-        for plane in classes
-    ]
     return Levels(
-        torch.cat([_signatures(own) for own in features]), torch.tensor(present), reach_mm, solid
+        torch.cat([_signatures(own) for own in features]),
+        torch.from_numpy(np.concatenate(present)),
+        reach_mm,
+        solid,
     )
 
 # %% ../../nbs/fewshot/sparse.ipynb #84efb633

@@ -15,8 +15,15 @@ from ..jobs.benchmark import paired_difference
 from .echo_runs import fractions
 from .echo_scores import by_seed, difference
 from .judge import few_label_groups
-from .kim import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, of_method, rows_of
-from .report import Experiment, Report, interval, labelled_rows, markdown_table
+from .kim import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, rows_of
+from fewmed.reproduce.report import (
+    Experiment,
+    Report,
+    interval,
+    labelled_rows,
+    markdown_table,
+    where,
+)
 from .study import Job, Study
 from ..runs.files import Row
 
@@ -35,7 +42,7 @@ def _against(
     rows: Sequence[Row], name: str, others: Sequence[str], metric: str = "dice", sign: int = 1
 ) -> tuple[str, str]:
     found = {
-        other: paired_difference(of_method(rows, name), of_method(rows, other), metric)
+        other: paired_difference(where(rows, method=name), where(rows, method=other), metric)
         for other in others
     }
     return f"{metric} " + "; ".join(
@@ -49,7 +56,7 @@ def _kim_claims(study: Study) -> Iterator[tuple[str, str, str]]:
             f"BM-KFO with AHD beats SSL-ALPNet in setting {setting}",
             *_against(rows_of(study, HEADLINE, setting), "BM-KFO + AHD", ["SSL-ALPNet"]),
         )
-    reached = 100 * mean_score(of_method(rows_of(study, HEADLINE, 1), "BM-KFO + AHD"))
+    reached = 100 * mean_score(where(rows_of(study, HEADLINE, 1), method="BM-KFO + AHD"))
     at_scale = (
         "supported"
         if reached >= 79.85
@@ -76,7 +83,7 @@ def _kim_claims(study: Study) -> Iterator[tuple[str, str, str]]:
         *_against(learners, "BM-KFO", ["Baseline", "MAML", "Meta-SGD", "Meta-Curvature"]),
     )
     baseline, proposed = (
-        of_method(cost_rows(study), name)[0] for name in ("Baseline", "BM-KFO + AHD")
+        where(cost_rows(study), method=name)[0] for name in ("Baseline", "BM-KFO + AHD")
     )
     for claim, key, sign in [
         ("It needs more memory", "memory_mb", 1),
@@ -113,14 +120,17 @@ def _judge_claims(study: Study) -> Iterator[tuple[str, str, str]]:
         ("With few labels it raises Dice", "semi-supervised", ["baseline", "control"], "dice", 1),
     ]:
         found = {
-            other: difference(of_method(rows, arm), of_method(rows, other), key) for other in others
+            other: difference(where(rows, method=arm), where(rows, method=other), key)
+            for other in others
         }
         measured = "; ".join(
             f"against {other} {interval(d, 100 if key == 'dice' else 1)}"
             for other, d in found.items()
         )
         gaps = [
-            np.subtract(by_seed(of_method(rows, arm), key), by_seed(of_method(rows, other), key))
+            np.subtract(
+                by_seed(where(rows, method=arm), key), by_seed(where(rows, method=other), key)
+            )
             for other in others
         ]
         agreed = all(len(set(own > 0)) == 1 for own in gaps)
@@ -131,13 +141,13 @@ def _judge_claims(study: Study) -> Iterator[tuple[str, str, str]]:
         yield claim, measured, verdict(list(found.values()), sign) if agreed else UNDECIDED
     halved = [
         row | {"invalid_reference": row["invalid_reference"] / 2}
-        for row in of_method(rows, "baseline")
+        for row in where(rows, method="baseline")
     ]
     counts = [
-        by_seed(of_method(rows, arm), "invalid_reference")
+        by_seed(where(rows, method=arm), "invalid_reference")
         for arm in ("baseline", "semi-supervised")
     ]
-    gap = difference(of_method(rows, "semi-supervised"), halved, "invalid_reference")
+    gap = difference(where(rows, method="semi-supervised"), halved, "invalid_reference")
     measured, agreed = (
         ", ".join(f"{a:.0f} to {b:.0f}" for a, b in zip(*counts)),
         len({b < a / 2 for a, b in zip(*counts)}) == 1,

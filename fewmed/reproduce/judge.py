@@ -23,7 +23,7 @@ from fewmed.reproduce.echo_runs import (
     seeds,
     split_files,
 )
-from .echo_scores import difference, echo_scores, experts_note, total, where
+from .echo_scores import difference, echo_scores, experts_note, total
 from fewmed.reproduce.report import (
     COLOURS,
     CREDITS,
@@ -37,6 +37,7 @@ from fewmed.reproduce.report import (
     markdown_table,
     mask_from,
     new_figure,
+    where,
 )
 from .study import Job, Study
 from ..runs.files import Row

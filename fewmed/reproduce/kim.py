@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HEADLINE', 'LOSSES', 'LEARNERS', 'COSTS', 'WITH_UNTRAINED', 'KIM', 'ablation_setting', 'groups_of', 'rows_of',
-           'of_method', 'organ_scores', 'cost_rows']
+           'organ_scores', 'cost_rows']
 
 # %% ../../nbs/reproduce/kim.ipynb #43c9094e
 from collections.abc import Mapping, Sequence
@@ -29,6 +29,7 @@ from fewmed.reproduce.report import (
     mask_from,
     new_figure,
     quoted,
+    where,
 )
 from .study import Job, Study
 from ..runs.files import Row
@@ -84,11 +85,7 @@ def rows_of(
     adapted: bool = True,
 ) -> list[Row]:
     rows = labelled_rows(study, groups_of(study, methods, setting))
-    return [row for row in rows if row["protocol"] == protocol and row["adapted"] == adapted]
-
-
-def of_method(rows: Sequence[Row], name: str) -> list[Row]:
-    return [row for row in rows if row["method"] == name]
+    return where(rows, protocol=protocol, adapted=adapted)
 
 
 def organ_scores(rows: Sequence[Row]) -> Row:
@@ -108,7 +105,7 @@ def _line(rows: Sequence[Row], name: str, scores: Row, first: str) -> Row:
     difference = (
         ""
         if name == first
-        else interval(paired_difference(of_method(rows, name), of_method(rows, first)))
+        else interval(paired_difference(where(rows, method=name), where(rows, method=first)))
     )
     return {"method": name, **scores, f"Dice against {first} (95% interval)": difference}
 
@@ -136,7 +133,7 @@ def _dice_table(methods: Mapping[str, str], setting: int, protocol: str, study: 
     ]
     names = list(dict.fromkeys(row["method"] for row in rows))
     table = markdown_table(
-        [_line(rows, name, organ_scores(of_method(rows, name)), names[0]) for name in names]
+        [_line(rows, name, organ_scores(where(rows, method=name)), names[0]) for name in names]
     )
     published = quoted(
         lambda row: row["protocol"].startswith(protocol) and row["setting"] == str(setting)
@@ -153,7 +150,7 @@ def _ablation_table(methods: Mapping[str, str], study: Study) -> Report:
     rows, lines = rows_of(study, methods, None), []
     for name in methods:
         scores = {
-            metric: 100 * mean_score(of_method(rows, name), metric)
+            metric: 100 * mean_score(where(rows, method=name), metric)
             for metric in ("dice", "precision", "recall")
         }
         lines.append(

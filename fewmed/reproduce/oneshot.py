@@ -16,7 +16,7 @@ from ..fewshot.oneshot import BEST, FAST
 from ..fewshot.protocols import mean_score
 from ..jobs.benchmark import paired_difference
 from ..jobs.volumes import DOUBTFUL
-from .kim import of_method, organ_scores
+from .kim import organ_scores
 from .oneshot_runs import oneshot_jobs
 from fewmed.reproduce.report import (
     Experiment,
@@ -27,6 +27,7 @@ from fewmed.reproduce.report import (
     labelled_rows,
     markdown_table,
     quoted,
+    where,
 )
 from .study import Job, Study
 
@@ -48,7 +49,7 @@ def protocol_groups(study: Study) -> dict[str, list[Job]]:
 def _comparison(study: Study) -> Report:
     rows, lines = labelled_rows(study, protocol_groups(study)), []
     for name in protocol_groups(study):
-        own = of_method(rows, name)
+        own = where(rows, method=name)
         halves = {
             title: 100 * mean_score([r for r in own if (r["fold"] < CHOSEN_ON) == chosen])
             for title, chosen in [("folds 0-2", True), ("folds 3-4", False)]
@@ -118,8 +119,8 @@ def _steps(groups: dict[str, list[Job]], against: str, about: str, study: Study)
     lines = [
         {
             "method": name,
-            **organ_scores(own := of_method(rows, name)),
-            f"against {against}": interval(paired_difference(own, of_method(rows, against))),
+            **organ_scores(own := where(rows, method=name)),
+            f"against {against}": interval(paired_difference(own, where(rows, method=against))),
         }
         for name in groups
     ]
@@ -160,7 +161,7 @@ def _self_checks(study: Study) -> Report:
     ]:
         scored = [r for r in rows if r["fold"] in folds and np.isfinite(r.get("dice", np.nan))]
         cropped, poor = (
-            [r for r in of_method(rows, "cropped") if r["fold"] in folds],
+            [r for r in where(rows, method="cropped") if r["fold"] in folds],
             [r["dice"] < POOR_DICE for r in scored],
         )
         flagged = [is_poor for r, is_poor in zip(scored, poor) if r["confidence"] < DOUBTFUL]

@@ -17,7 +17,7 @@ from fewmed.reproduce.echo_runs import (
     packaged_job,
     seeds,
 )
-from .echo_scores import difference, echo_scores, experts_note, total, where
+from .echo_scores import difference, echo_scores, experts_note, total
 from fewmed.reproduce.report import (
     Experiment,
     Report,
@@ -26,6 +26,7 @@ from fewmed.reproduce.report import (
     interval,
     labelled_rows,
     markdown_table,
+    where,
 )
 from .study import Job, Study
 from ..runs.files import Row

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['COLUMN_INCHES', 'COLOURS', 'CREDITS', 'Report', 'Experiment', 'markdown_table', 'interval', 'all_jobs',
-           'labelled_rows', 'provenance', 'quoted', 'new_figure', 'figure_bytes', 'dot_plot', 'mask_text', 'mask_from']
+           'labelled_rows', 'where', 'provenance', 'quoted', 'new_figure', 'figure_bytes', 'dot_plot', 'mask_text',
+           'mask_from']
 
 # %% ../../nbs/reproduce/report.ipynb #51a4e6cb
 import base64
@@ -89,6 +90,10 @@ def labelled_rows(
         for job in jobs
         for row in study.result(job)["rows"]
     ]
+
+
+def where(rows: Sequence[Row], **wanted: Any) -> list[Row]:
+    return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
 
 
 def provenance(study: Study, jobs: Sequence[Job]) -> str:
