@@ -60,7 +60,7 @@ def reference_echo(frames: Array) -> Callable[[], object]:
     import torch
 
     from fewmed.datasets.echo_phantoms import apical_phantom
-    from fewmed.echo.networks import ENet
+    from fewmed.judge2022.enet import ENet
 
     network, labels = ENet().eval().requires_grad_(False), apical_phantom(0, 256)[1]
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import timing
 
+from fewmed.folders.files import json_text
 from fewmed.jobs.results import log
 from fewmed.reproduce.report import markdown_table
-from fewmed.runs.files import json_text
 from fewmed.training.devices import choose_device, hardware
 
 GROUPS = ["scans", "losses", "meta", "training", "segmenting", "echo", "drawing", "commands"]

@@ -25,14 +25,14 @@ def test_help_imports_nothing_heavy():
 
 def test_scoring_and_checking_need_no_torch():
     loaded = modules_after("import fewmed; fewmed.score, fewmed.echo_check, fewmed.volumes")
-    assert "fewmed.jobs.volumes" in loaded and "torch" not in loaded
+    assert "fewmed.jobs.scans.volumes" in loaded and "torch" not in loaded
 
 
 def test_training_imports_no_reader_and_no_notebook_tool():
     loaded = modules_after(
-        "import fewmed.fewshot.trainer, fewmed.echo.teacher, fewmed.echo.constrained"
+        "import fewmed.kim2023.trainer, fewmed.echo.teacher, fewmed.judge2022.constrained"
     )
-    assert "fewmed.echo.constrained" in loaded and not loaded & {
+    assert "fewmed.judge2022.constrained" in loaded and not loaded & {
         "nibabel",
         "SimpleITK",
         "pydicom",
@@ -63,7 +63,7 @@ def test_score_gives_null_for_a_missed_organ(ok, phantoms, tmp_path):
 
 
 def test_the_benchmark_encodes_each_slice_once(ok, phantoms, monkeypatch):
-    from fewmed.fewshot.encoders import PatchEncoder
+    from fewmed.oneshot.encoders import PatchEncoder
 
     seen, encode = [], PatchEncoder._encode
     monkeypatch.setattr(

@@ -14,7 +14,7 @@ from dicom_files import write_patient
 
 import fewmed
 from fewmed.datasets.echo_phantoms import write_echo_phantoms
-from fewmed.runs.folder import open_folder
+from fewmed.folders.output import open_folder
 from fewmed.training import loop
 from fewmed.training.state import load_state, state_hash
 
@@ -37,10 +37,10 @@ def killed_until_done(job, *arguments, **options):
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
     context.set_forkserver_preload(
         [
-            "fewmed.jobs.train",
-            "fewmed.jobs.echo_train",
-            "fewmed.jobs.segment",
-            "fewmed.jobs.echo_segment",
+            "fewmed.jobs.scans.train",
+            "fewmed.jobs.echo.train",
+            "fewmed.jobs.scans.segment",
+            "fewmed.jobs.echo.segment",
             "fewmed.reproduce.running",
             "torch._dynamo",
         ]

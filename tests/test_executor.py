@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fewmed.runs.executor import Failure, run_all
+from fewmed.folders.executor import Failure, run_all
 
 
 def worker_function():

@@ -192,7 +192,7 @@ def test_a_mask_outlives_the_loss_of_its_records(command, ok, phantoms, support,
 
 
 def test_supports_are_matched_by_name(phantoms, tmp_path):
-    from fewmed.jobs.supports import read_supports
+    from fewmed.jobs.scans.supports import read_supports
 
     labels = fewmed.read_labels(phantoms / "label_2.nii.gz")
     shuffled = write_slicer(

@@ -11,10 +11,10 @@ from skimage.metrics import adapted_rand_error
 import fewmed
 from fewmed.datasets.folder import open_dataset
 from fewmed.datasets.frames import list_frames
-from fewmed.echo.criteria import anatomy_constraint
 from fewmed.fewshot.episodes import slices_without
 from fewmed.fewshot.protocols import protocol_supports
 from fewmed.fewshot.superpixels import body_mask, pseudo_labels, square_slices, superpixels
+from fewmed.judge2022.criteria import anatomy_constraint
 from fewmed.metrics import overlap
 from fewmed.scans.intensity import intensity_curve
 from fewmed.scans.loops import read_label_loop, read_loop

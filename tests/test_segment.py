@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import nibabel as nib
 import numpy as np
@@ -122,7 +123,7 @@ def test_a_rerun_with_edits_encodes_nothing_again(ok, phantoms, support, tmp_pat
     corrected, other = tmp_path / "image_2_labels.nii.gz", tmp_path / "image_3_labels.nii.gz"
     corrected.write_bytes(edit := (phantoms / "label_2.nii.gz").read_bytes())
     before = other.read_bytes()
-    monkeypatch.setattr("fewmed.fewshot.encoders.PatchEncoder._encode", None)
+    monkeypatch.setattr("fewmed.oneshot.encoders.PatchEncoder._encode", None)
     ok(*common, "--use-edits")
     assert corrected.read_bytes() == edit and other.read_bytes() != before
     assert len(json.loads((tmp_path / "run.json").read_text())["supports"]) == 2
@@ -242,3 +243,23 @@ def test_labels_in_another_orientation_are_the_same_support(phantoms):
     )
     turned = fewmed.read_labels(Turn((2, 1, 0), (0, 2)).apply(labels), image)
     np.testing.assert_array_equal(on_grid(turned, image), labels.voxels)
+
+
+@pytest.mark.parametrize("held_bytes", [2**30, 0])
+def test_each_scan_is_read_once(phantoms, support, quick, tmp_path, monkeypatch, held_bytes):
+    from fewmed.scans import exams
+
+    reads = Counter()
+    monkeypatch.setattr("fewmed.jobs.scans.reading.HELD_BYTES", held_bytes)
+    monkeypatch.setattr(
+        exams, "read_scan", lambda path: reads.update([path.name]) or fewmed.read_scan(path)
+    )
+    monkeypatch.setattr(
+        "my_method.NearestIntensity.fit",
+        lambda self, supports, pool: fewmed.Segmenter.fit(self, supports, list(pool)),
+    )
+    for options in ({}, {}, {"use_edits": True}):  # new, continued, and again with a correction
+        reads.clear()
+        fewmed.segment(phantoms, [support[1:]], out=tmp_path, method=quick[1], **options)
+        assert reads == {f"image_{number}.nii.gz": 1 for number in range(1, 6)}
+        (tmp_path / "image_2_labels.nii.gz").write_bytes((phantoms / "label_2.nii.gz").read_bytes())

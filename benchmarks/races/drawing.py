@@ -18,6 +18,7 @@ from fewmed.drawing.overlays import png_bytes, scan_sheet
 from fewmed.scans.scan import Array, Scan
 from fewmed.widgets.explorers import LossExplorer, SuperpixelExplorer
 from fewmed.widgets.hearts import EchoBrowser
+from fewmed.widgets.predictions import PredictionBrowser
 from races import SCAN_SHAPES
 
 
@@ -59,8 +60,10 @@ def races(folder: Path) -> Iterator[Race]:
         found = fewmed.segment(
             data / "image_2.nii.gz", [support], out=folder / f"masks {shape}", model=run
         )
-        (found.folder / "image_2_labels.nii.gz").write_bytes(support[1].read_bytes())
-        slider = fewmed.browse(found, truth=data).slice
+        (folder / f"masks {shape}" / "image_2_labels.nii.gz").write_bytes(support[1].read_bytes())
+        browser = fewmed.browse(found, truth=data)
+        assert isinstance(browser, PredictionBrowser)
+        slider = browser.slice
         yield Race(
             "the prediction browser's slider",
             size(shape),
@@ -70,10 +73,10 @@ def races(folder: Path) -> Iterator[Race]:
             9,
         )
     for side in (96, 256, 800):
-        found = fewmed.echo_segment(
+        fewmed.echo_segment(
             write_echo_phantoms(folder / str(side), 1, side) / "images", out=folder / f"echo {side}"
         )
-        steps = _moving(EchoBrowser(found.folder).frame, range(4))
+        steps = _moving(EchoBrowser(folder / f"echo {side}").frame, range(4))
         yield Race(
             "the echo browser's slider",
             size([side, side]),

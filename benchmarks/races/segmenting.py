@@ -9,8 +9,8 @@ from timing import Race, Work, size
 
 import fewmed
 from fewmed.datasets.phantoms import abdominal_phantom
-from fewmed.fewshot.oneshot import OneShotSegmenter
 from fewmed.fewshot.support import Support
+from fewmed.oneshot.segmenter import OneShotSegmenter
 from fewmed.scans.scan import Scan
 from fewmed.training.devices import choose_device
 

@@ -12,14 +12,14 @@ from timing import Race, Work
 
 from fewmed.datasets.echo_phantoms import apical_phantom
 from fewmed.datasets.phantoms import abdominal_phantom
-from fewmed.echo.constrained import ConstrainedTraining
-from fewmed.echo.criteria import anatomy_constraint
-from fewmed.echo.fitting import TrainingFrames
-from fewmed.echo.networks import make_segmenter
+from fewmed.echo.model import make_segmenter
 from fewmed.echo.settings import EchoSettings
 from fewmed.echo.teacher import TeacherTraining
-from fewmed.fewshot.settings import FewShotSettings
-from fewmed.fewshot.trainer import SelfSupervision
+from fewmed.judge2022.constrained import ConstrainedTraining
+from fewmed.judge2022.criteria import anatomy_constraint
+from fewmed.judge2022.fitting import TrainingFrames
+from fewmed.kim2023.settings import KimSettings
+from fewmed.kim2023.trainer import SelfSupervision
 from fewmed.training.devices import choose_device
 
 DEVICE = choose_device()
@@ -36,7 +36,7 @@ def _steps(method: Any, count: int = STEPS) -> Work:
 
 
 def _few_shot(profile: str, **changes: Any) -> SelfSupervision:
-    settings = FewShotSettings.of(profile, **{"pretrained": False, "steps": 3000, **changes})
+    settings = KimSettings.of(profile, **{"pretrained": False, "steps": 3000, **changes})
     return SelfSupervision(settings, [(abdominal_phantom(1, (4, 256, 256))[0], None)], DEVICE)
 
 

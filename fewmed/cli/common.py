@@ -84,7 +84,7 @@ def settings_from(pairs: list[str] | None, kind: Any, profile: str, **named: Any
 
 def show(result: Any, as_json: Any = None) -> None:
     """Print a result, or `as_json`. Exits with 1 if some of its items failed."""
-    from fewmed.runs.files import json_text
+    from fewmed.folders.files import json_text
 
     print(result if as_json is None else json_text(as_json).strip())
     for failure in (failures := getattr(result, "failures", [])):

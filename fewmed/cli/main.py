@@ -87,6 +87,7 @@ def reproduce(
         "names": names or (),
         "folds": numbers(folds),
         "changes": pairs_from(changes),
+        "out": out or Path(),
     }
     if out is None and not dry_run:
         from fewmed.jobs.results import Result
@@ -95,7 +96,7 @@ def reproduce(
         if names:
             raise ValueError("give --out DIR for the results")
         return show(Result([{"result": name, "title": e.title} for name, e in EXPERIMENTS.items()]))
-    result = fewmed.reproduce_results(**options | {"out": out or Path()})
+    result = fewmed.reproduce_results(**options)
     if dry_run:
         print(result.planned, file=sys.stderr)
     show(result, result.rows if dry_run else None)

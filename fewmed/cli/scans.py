@@ -144,7 +144,7 @@ def segment(
     options = {**locals(), "workers": workers or 1, "label_tables": label_table}
     del options["support"], options["label_table"]
     paths = support or []
-    show(fewmed.segment(supports=[paths[i : i + 2] for i in range(0, len(paths), 2)], **options))
+    show(fewmed.segment(supports=list(zip(paths[::2], paths[1::2])), **options))
 
 
 @app.command()
@@ -258,12 +258,11 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train Kim et al.'s network on unlabelled scans."""
-    from fewmed.fewshot.settings import FewShotSettings
+    from fewmed.kim2023.settings import KimSettings
 
-    chosen = settings_from(changes, FewShotSettings, profile, meta=meta, steps=steps, seed=seed)
+    chosen = settings_from(changes, KimSettings, profile, meta=meta, steps=steps, seed=seed)
     if dry_run:
-        return show(None, FewShotSettings.of(profile, **chosen).model_dump())
-    where = {"fold": fold, "setting": setting, "held_out": numbers(held_out) or (), "start": start}
+        return show(None, KimSettings.of(profile, **chosen).model_dump())
     show(
         fewmed.train(
             data,
@@ -272,7 +271,10 @@ def train(
             method=method,
             device=device,
             overwrite=overwrite,
-            **where,
+            fold=fold,
+            setting=setting,
+            held_out=numbers(held_out) or (),
+            start=start,
             **chosen,
         )
     )

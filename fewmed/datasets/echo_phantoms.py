@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..runs.files import csv_bytes, write_atomically
+from ..folders.files import csv_bytes, write_atomically
 from ..scans.scan import Array
 
 # %% ../../nbs/datasets/echo_phantoms.ipynb #c1490385

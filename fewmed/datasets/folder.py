@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from .benchmarks import known_benchmark
-from ..runs.files import fingerprint, read_json
+from ..folders.files import fingerprint, read_json
 from ..scans.files import StrPath, existing, images_and_labels
 from ..scans.read import read_labels, read_scan
 from ..scans.scan import Scan

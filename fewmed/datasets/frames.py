@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runs.files import Row, fingerprint
-from ..runs.tables import read_table, read_text
+from ..folders.files import Row, fingerprint
+from ..folders.tables import read_table, read_text
 from ..scans.files import StrPath, case_of, existing, images_and_labels, natural_order
 from ..scans.loops import LOOP_SUFFIXES
 

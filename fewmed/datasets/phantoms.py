@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from .benchmarks import CHAOS
-from ..runs.files import json_text, write_atomically
+from ..folders.files import json_text, write_atomically
 from ..scans.axes import HANGINGS
 from ..scans.scan import Array, Mask, Scan
 from ..scans.write import nifti_bytes

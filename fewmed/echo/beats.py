@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .criteria import LV
 from .ejection import Discs, Spacing, discs, nominal_spacing
+from ..judge2022.criteria import LV
 from ..scans.scan import Array
 
 # %% ../../nbs/echo/beats.ipynb #5f1925b3

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .criteria import LA, LV, MYO, AnatomyReport, Fault
-from .measures import grown
+from ..judge2022.criteria import LA, LV, MYO, AnatomyReport, Fault
+from ..judge2022.measures import grown
 from ..scans.scan import Array, Mask
 
 # %% ../../nbs/echo/repair.ipynb #68b2ebca

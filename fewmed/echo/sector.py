@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .measures import components
+from ..judge2022.measures import components
 from ..scans.loops import Loop
 from ..scans.scan import Array, bounding_box
 

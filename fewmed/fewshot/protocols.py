@@ -13,8 +13,8 @@ import numpy as np
 
 from .segmenter import Segmenter
 from .support import Support, hung_alike
+from ..folders.files import Row
 from ..metrics import overlap
-from ..runs.files import Row
 from ..scans.axes import turn_like
 from ..scans.scan import Array, Scan
 

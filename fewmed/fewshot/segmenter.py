@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from .support import Support, hung_alike
-from ..runs.files import Row
+from ..folders.files import Row
 from ..scans.axes import turn_like
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.loop import Method
@@ -112,5 +112,11 @@ class Segmenter(ABC):
         if slices is not None:
             voxels[np.setdiff1d(range(len(voxels)), slices)] = 0
         return replace(
-            found, voxels=turn.undo(voxels), affine=scan.affine, name=scan.name, header=scan.header
+            found,
+            voxels=turn.undo(voxels),
+            affine=scan.affine,
+            name=scan.name,
+            header=scan.header,
+            picture=scan.picture,
+            calibrated=scan.calibrated,
         )

@@ -16,9 +16,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from .view import resized
-from ..runs.files import fingerprint, write_atomically
+from ..folders.files import fingerprint, write_atomically
 from ..scans.intensity import intensity_curve
+from ..scans.resample import resized
 from ..scans.scan import Array, Mask, Scan
 
 # %% ../../nbs/fewshot/superpixels.ipynb #c6b5aa07

@@ -37,7 +37,7 @@ def parse_ranges(text: str) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """An image with labels on its grid.
+    """An `image` with `labels` on its grid.
 
     - `slices`: the indices along `axis` on which the labels are complete; `None` for all.
       Nothing is learnt from other slices.
@@ -146,7 +146,7 @@ def _sheets(stack: Mask, spacing_mm: Array) -> Array:
 
 
 def infer_support(image: Scan, labels: Scan, slices: str | Sequence[int] | None = None) -> Support:
-    """A support whose known slices are read off the labels, unless `slices` states them.
+    """`image` as a support whose known slices are read off its `labels`, unless `slices` states them.
 
     `slices` is `"all"`, text such as `"4,10,15-18"`, or indices; they count from 0 in the image's
     own order, across the plane in which the labels were drawn.

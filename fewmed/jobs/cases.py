@@ -8,12 +8,13 @@ __all__ = ['Case', 'place_of', 'read_case_table', 'name_cases']
 # %% ../../nbs/jobs/cases.ipynb #ae3a36c4
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..runs.files import Row, fingerprint
-from ..runs.tables import read_table
+from ..folders.files import Row, fingerprint
+from ..folders.tables import read_table
 from ..scans.exams import Source
 from ..scans.files import StrPath, output_names, stem
 
@@ -32,6 +33,8 @@ class Case:
 def place_of(source: Source) -> str:
     if source.series:
         return fingerprint([source.series.planes[0].path.parent.resolve(), source.series.study])
+    if source.loop:
+        return fingerprint([source.loop.digest, source.loop.given_shape])
     return source.scan.digest if source.scan else fingerprint(source.path.resolve())
 
 
@@ -84,19 +87,16 @@ def name_cases(
             raise ValueError(
                 "the output folder holds results under other names than the table's; choose another --out"
             )
-        problems = [
-            "is not in the table of cases"
-            if name is None
-            else f"is not the only scan of case {name}" * (names.count(name) > 1)
-            for name in names
-        ]
-        return [
-            Case(
-                name or "",
-                replace(source, problem=f"{source.path}: {problem}") if problem else source,
-            )
-            for name, problem, source in zip(names, problems, unique.values())
-        ]
+        uses, cases = Counter(names), []
+        for name, source in zip(names, unique.values()):
+            if name is None:
+                source = replace(source, problem=f"{source.path}: is not in the table of cases")
+            elif uses[name] > 1:
+                source = replace(
+                    source, problem=f"{source.path}: is not the only scan of case {name}"
+                )
+            cases.append(Case(name or "", source))
+        return cases
     named = {item["place"]: name for name, item in earlier.items()}
     new = [source for (place, _), source in unique.items() if place not in named]
     kept = [named[place] for place, _ in unique if place in named]

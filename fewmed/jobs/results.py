@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..runs.files import Row
+from ..folders.files import Row
 
 # %% ../../nbs/jobs/results.ipynb #e32dc113
 log = logging.getLogger("fewmed")

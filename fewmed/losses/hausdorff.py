@@ -65,7 +65,13 @@ def average_hausdorff_loss(
 def hausdorff_loss(
     probs: Tensor, truth: Tensor, distance: str = "chebyshev", *, spacing: Spacing = None
 ) -> Tensor:
-    """As `average_hausdorff_loss`, for the worst pixel alone, which gets all of the gradient."""
+    """The mean over B and K of the Hausdorff distance. The worst pixel gets all of the gradient.
+
+    - `probs`: probabilities `(B, K, H, W)` or `(B, K, D, H, W)`; leave the background out.
+    - `truth`: 0 or 1, of the same shape.
+    - `distance`: `chebyshev`, `manhattan` or `euclidean`.
+    - `spacing`: the step along each axis of space; by default 1.
+    """
     return _weighted_errors(probs, truth, distance, spacing, mean=False).amax(1).mean()
 
 # %% ../../nbs/losses/hausdorff.ipynb #01f5d5be
@@ -79,7 +85,12 @@ def signed_distance_maps(masks: Tensor, spacing: Spacing = None) -> Tensor:
 
 
 def boundary_loss(probs: Tensor, truth: Tensor, *, spacing: Spacing = None) -> Tensor:
-    """The mean of probability times signed distance; shapes as for `average_hausdorff_loss`."""
+    """The mean of probability times signed distance to the true outline (Kervadec et al.).
+
+    - `probs`: probabilities `(B, K, H, W)` or `(B, K, D, H, W)`; leave the background out.
+    - `truth`: 0 or 1, of the same shape.
+    - `spacing`: the step along each axis of space; by default 1.
+    """
     check_pair(probs, truth)
     return (
         precise(probs).flatten(0, 1) * signed_distance_maps(truth.flatten(0, 1) > 0.5, spacing)
@@ -87,7 +98,12 @@ def boundary_loss(probs: Tensor, truth: Tensor, *, spacing: Spacing = None) -> T
 
 
 def hausdorff_dt_loss(probs: Tensor, truth: Tensor, *, spacing: Spacing = None) -> Tensor:
-    """Squared error weighted by depth inside either mask; shapes as for `average_hausdorff_loss`."""
+    """Squared error, weighted by depth inside either mask (Karimi and Salcudean).
+
+    - `probs`: probabilities `(B, K, H, W)` or `(B, K, D, H, W)`; leave the background out.
+    - `truth`: 0 or 1, of the same shape.
+    - `spacing`: the step along each axis of space; by default 1.
+    """
     check_pair(probs, truth)
     probs, true = precise(probs).flatten(0, 1), truth.flatten(0, 1) > 0.5
     inside_truth, inside_pred = (

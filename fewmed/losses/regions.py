@@ -38,7 +38,12 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
 def cross_entropy_loss(
     logits: Tensor, labels: Tensor, weights: Sequence[float] | None = None
 ) -> Tensor:
-    """For `logits` `(B, K, ...)` and integer `labels` `(B, ...)`; 255 is ignored, and all ignored gives 0."""
+    """The weighted mean of each pixel's cross-entropy.
+
+    - `logits`: `(B, K, ...)`.
+    - `labels`: integers `(B, ...)`. 255 is ignored, and the loss is 0 if all are.
+    - `weights`: one for each of the K classes.
+    """
     labels = labels.squeeze(1) if labels.ndim == logits.ndim else labels
     if labels.shape != logits[:, 0].shape:
         raise ValueError(
@@ -63,7 +68,12 @@ def binary_cross_entropy(margins: Tensor, masks: Tensor, background_weight: floa
 
 # %% ../../nbs/losses/regions.ipynb #c24216d4
 def dice_loss(probs: Tensor, truth: Tensor, *, empty: float = 1.0) -> Tensor:
-    """One less the mean soft Dice of the K classes; `empty` is the Dice of a class that neither has."""
+    """One less the mean soft Dice of the K classes.
+
+    - `probs`: probabilities `(B, K, H, W)` or `(B, K, D, H, W)`; leave the background out.
+    - `truth`: 0 or 1, of the same shape.
+    - `empty`: the Dice of a class that neither has.
+    """
     check_pair(probs, truth)
     probs, axes = precise(probs), [0, *range(2, probs.ndim)]
     truth = truth.to(probs.dtype)

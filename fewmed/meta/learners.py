@@ -24,6 +24,8 @@ class MetaLearner(nn.Module):
     """MAML (Finn et al. 2017), and the base of the others: the step is the gradient itself.
 
     - `params`: the tensors to adapt, by name, as in `named_parameters()`.
+    - `inner_rate`: the length of a step that adapts them to a task.
+    - `steps`: the number of such steps.
     - `first_order`: treat inner gradients as constants in the outer step.
     """
 
@@ -109,7 +111,7 @@ def _grouped(tensor: Tensor) -> Tensor:
 
 
 class MetaSGD(MetaLearner):
-    """Li et al. 2017."""
+    """Meta-SGD (Li et al. 2017), which learns a rate for each weight. Its arguments are `MetaLearner`'s."""
 
     def initial(self, param: Tensor) -> list[Tensor]:
         return [torch.full_like(param, self.inner_rate)]
@@ -119,7 +121,10 @@ class MetaSGD(MetaLearner):
 
 
 class MetaCurvature(MetaLearner):
-    """Park and Oliva 2019."""
+    """Meta-Curvature (Park and Oliva 2019), which learns a matrix for each axis of a gradient.
+
+    Its arguments are `MetaLearner`'s.
+    """
 
     def initial(self, param: Tensor) -> list[Tensor]:
         return (
@@ -137,10 +142,11 @@ class MetaCurvature(MetaLearner):
 
 
 class MetaKFO(MetaLearner):
-    """Arnold et al. 2021. With `psd=False` the step is `L G R`.
+    """Meta-KFO (Arnold et al. 2021), which learns two factors, L and R, for each gradient G.
 
     Each step after the first begins by moving the factors down the gradient of the loss that
-    their last step reached.
+    their last step reached. With `psd` the factors are applied twice, so that a step never climbs;
+    without, the step is `L G R`. The other arguments are `MetaLearner`'s.
     """
 
     def __init__(
@@ -192,7 +198,13 @@ class MetaKFO(MetaLearner):
 
 # %% ../../nbs/meta/learners.ipynb #9f7dcdcf
 class BMKFO(MetaKFO):
-    """The bidirectional meta-Kronecker factored optimiser; `factor_rate` is beta."""
+    """The bidirectional meta-Kronecker factored optimiser of Kim et al. 2023.
+
+    - `factor_rate`: the paper's beta, the rate at which the factors adapt to a task.
+    - `variant`: follow the paper's `"figure"`, or its `"eq9"`; the two differ.
+
+    The other arguments are `MetaKFO`'s.
+    """
 
     def __init__(
         self,

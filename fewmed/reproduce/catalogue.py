@@ -7,14 +7,17 @@ __all__ = ['EXPERIMENTS']
 
 # %% ../../nbs/reproduce/catalogue.ipynb #10435f77
 from .claims import CLAIMS
-from .diagrams import DIAGRAMS
-from .judge import JUDGE
-from .kim import KIM
-from .oneshot import ONE_SHOT
-from .recipe import ECHO_RECIPE
+from .echo.results import ECHO_RECIPE
+from .judge2022.diagrams import JUDGE_DIAGRAMS
+from .judge2022.results import JUDGE
+from .kim2023.diagrams import DIAGRAMS
+from .kim2023.results import KIM
+from .oneshot.results import ONE_SHOT
 from .report import Experiment
 
 # %% ../../nbs/reproduce/catalogue.ipynb #1ffb0417
 EXPERIMENTS: dict[str, Experiment] = dict(
-    sorted({**KIM, **DIAGRAMS, **JUDGE, **ECHO_RECIPE, **ONE_SHOT, **CLAIMS}.items())
+    sorted(
+        {**KIM, **DIAGRAMS, **JUDGE, **JUDGE_DIAGRAMS, **ECHO_RECIPE, **ONE_SHOT, **CLAIMS}.items()
+    )
 )

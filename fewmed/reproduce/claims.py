@@ -11,11 +11,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..fewshot.protocols import mean_score
-from ..jobs.benchmark import paired_difference
-from .echo_runs import fractions
-from .echo_scores import by_seed, difference
-from .judge import few_label_groups
-from .kim import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, rows_of
+from ..folders.files import Row
+from ..jobs.scans.benchmark import paired_difference
+from .judge2022.results import few_label_groups
+from .judge2022.runs import fractions
+from .judge2022.scores import by_seed, difference
+from .kim2023.results import HEADLINE, KIM, LEARNERS, LOSSES, cost_rows, rows_of
 from fewmed.reproduce.report import (
     Experiment,
     Report,
@@ -25,7 +26,6 @@ from fewmed.reproduce.report import (
     where,
 )
 from .study import Job, Study
-from ..runs.files import Row
 
 # %% ../../nbs/reproduce/claims.ipynb #f868926e
 UNDECIDED = "not decidable at this scale"

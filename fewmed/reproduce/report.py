@@ -21,8 +21,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..drawing.overlays import PALETTE
+from ..folders.files import Row
 from .study import Job, Study
-from ..runs.files import Row
 from ..scans.scan import Array
 
 # %% ../../nbs/reproduce/report.ipynb #39d6e99d

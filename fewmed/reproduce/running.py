@@ -17,13 +17,13 @@ from typing import Any
 
 import torch
 
+from ..folders.executor import Failure, attempt, run_all
+from ..folders.files import Row, csv_bytes, progress
+from ..folders.output import OutputFolder, open_folder
 from ..jobs.results import Result, log
 from .catalogue import EXPERIMENTS
 from .report import provenance
 from .study import Job, Study
-from ..runs.executor import Failure, attempt, run_all
-from ..runs.files import Row, csv_bytes, progress
-from ..runs.folder import OutputFolder, open_folder
 from ..scans.files import StrPath, existing
 
 # %% ../../nbs/reproduce/running.ipynb #70398cea
@@ -180,9 +180,23 @@ def reproduce_results(
     overwrite: bool = False,
     strict: bool = False,
 ) -> Reproduction:
-    """Make the named results, by default all, in `out`; the arguments are those of `fewmed reproduce`.
+    """Make the project's tables and figures again.
 
-    A failed run is listed in the result's `failures`; with `strict` it raises `ValueError`.
+    - `names`: the results to make; by default all. `fewmed reproduce` lists them.
+    - `profile`: `"smoke"` (seconds), `"cpu"` (minutes) or `"paper"` (the published sizes; needs a GPU).
+    - `out`: the output folder. Runs that are finished there are not done again.
+    - `chaos`, `camus`: the folders of those data sets.
+    - `folds`: the folds of CHAOS to use; by default the profile's.
+    - `seeds`: the number of echo runs of each kind; by default the profile's.
+    - `changes`: settings to change in every run, by name.
+    - `generated`: use phantoms where no data set is given, as `"smoke"` does.
+    - `workers`: the number of local processes; by default one a GPU.
+    - `cluster`: the address of a Dask scheduler whose workers see the same paths.
+    - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
+    - `notebooks`: also run each result's notebook, with papermill.
+    - `dry_run`: only list the runs and their settings.
+    - `overwrite`: replace results of another profile in `out`.
+    - `strict`: raise `ValueError` if a run fails, in place of listing it in `failures`.
     """
     names = [names] if isinstance(names, str) else list(names or EXPERIMENTS)
     data = [existing(path).resolve() if path else None for path in (chaos, camus)]

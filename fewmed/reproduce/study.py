@@ -22,8 +22,8 @@ from ..datasets.folder import Dataset, open_dataset
 from ..datasets.frames import FrameFile, frames_fingerprint, list_frames
 from ..datasets.phantoms import write_phantoms
 from ..echo.settings import EchoSettings
-from ..fewshot.settings import FewShotSettings
-from ..runs.files import Row, fingerprint, json_text, read_json, write_atomically
+from ..folders.files import Row, fingerprint, json_text, read_json, write_atomically
+from ..kim2023.settings import KimSettings
 
 # %% ../../nbs/reproduce/study.ipynb #84c38420
 @dataclass(frozen=True)
@@ -64,16 +64,16 @@ class Study:
     device: str | None = None
 
     def __post_init__(self) -> None:
-        FewShotSettings.of(
+        KimSettings.of(
             self.profile,
             **{k: v for k, v in self.changes.items() if k not in EchoSettings.model_fields},
         )
         self.few_shot(), self.echo()
 
-    def few_shot(self, **own: Any) -> FewShotSettings:
-        return FewShotSettings.of(
+    def few_shot(self, **own: Any) -> KimSettings:
+        return KimSettings.of(
             self.profile,
-            **own | {k: v for k, v in self.changes.items() if k in FewShotSettings.model_fields},
+            **own | {k: v for k, v in self.changes.items() if k in KimSettings.model_fields},
         )
 
     def echo(self, **own: Any) -> EchoSettings:

@@ -7,7 +7,7 @@ __all__ = ['RIGHT', 'FRONT', 'HEAD', 'HANGINGS', 'THICK_SLICE_RATIO', 'GRID_TOLE
            'acquisition_axis', 'plane_name', 'upright', 'turn_like', 'on_grid']
 
 # %% ../../nbs/scans/axes.ipynb #eef8ae30
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 
 import numpy as np
@@ -28,7 +28,7 @@ class Turn:
         for axis in self.flipped:
             affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
             affine[:, axis] *= -1
-        return Scan(voxels, affine, scan.name)
+        return replace(scan, voxels=voxels, affine=affine, header=None, files=())
 
     def undo(self, voxels: Array) -> Array:
         return np.flip(voxels, self.flipped).transpose(np.argsort(self.order))

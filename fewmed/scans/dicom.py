@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LPS_TO_RAS', 'SPACING_TOLERANCE', 'Plane', 'Series', 'looks_like_dicom', 'read_header', 'is_whole', 'read_pixels',
            'dicom_folders', 'list_series', 'numbered', 'is_number', 'matching', 'listed', 'choose_series', 'in_order',
-           'read_series']
+           'series_grid', 'read_series']
 
 # %% ../../nbs/scans/dicom.ipynb #13c5db3b
 import hashlib
@@ -277,20 +277,27 @@ def in_order(series: Series) -> list[Plane]:
     return sorted(series.planes, key=lambda plane: plane.position @ normal)
 
 
-def read_series(series: Series, source: Path) -> Scan:
-    """The series as a scan called `source`, with slices in order along their normal."""
+def series_grid(series: Series, source: Path) -> Scan:
+    """An empty scan on the series' grid, from its headers alone."""
     planes = in_order(series)
-    first, affine = planes[0], np.eye(4)
-    check_size((len(planes), *first.shape), source)
+    first = planes[0]
+    check_size(shape := (len(planes), *first.shape), source)
+    affine = np.eye(4)
     steps = [_slice_step(planes, source), first.row_step, first.column_step, first.position]
     affine[:3] = np.column_stack(steps)
+    names = tuple(plane.path.name for plane in planes)
+    return Scan(np.broadcast_to(np.uint8(0), shape), LPS_TO_RAS @ affine, str(source), files=names)
+
+
+def read_series(series: Series, source: Path) -> Scan:
+    """The series as a scan called `source`, with slices in order along their normal."""
+    grid, planes = series_grid(series, source), in_order(series)
     pixels = {
         path: read_pixels(path, whole) for path, whole in {p.path: p.whole for p in planes}.items()
     }
-    if pixels[first.path].ndim != 3:
+    if pixels[planes[0].path].ndim != 3:
         raise ValueError(f"{source}: holds colour pictures, not a grey-level scan")
     kind = np.result_type(*{frames.dtype for frames in pixels.values()})
     kind = np.dtype(np.float32) if kind == np.float64 else kind
     voxels = np.stack([pixels[plane.path][plane.frame] for plane in planes], dtype=kind)
-    names = tuple(plane.path.name for plane in planes)
-    return Scan(voxels, LPS_TO_RAS @ affine, str(source), files=names)
+    return grid.holding(voxels)

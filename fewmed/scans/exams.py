@@ -27,6 +27,7 @@ from fewmed.scans.dicom import (
     read_series,
 )
 from .files import VOLUME_SUFFIXES, StrPath, listing, names_labels, walk
+from .loops import Loop
 from .read import read_scan
 from .scan import Scan
 
@@ -76,7 +77,8 @@ class Source:
     path: Path
     series: Series | None = None
     problem: str = ""
-    scan: Scan | None = None
+    scan: Scan | None = None  # given from Python, so there is nothing to read
+    loop: Loop | None = None  # the same, for echo
 
     def read(self) -> Scan:
         if self.problem:

@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 # %% ../../nbs/scans/files.ipynb #f3837668
 StrPath = str | os.PathLike[str]
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
@@ -55,9 +57,12 @@ def listing(folder: Path) -> list[Path]:
 
 
 def as_list(value: Any) -> list[Any]:
-    """An argument that may be absent, one path or scan, or several, as a list."""
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(value) if several else [] if value is None else [value]
+    """An argument that may be absent, one path, scan or array, or several, as a list."""
+    if value is None:
+        return []
+    if isinstance(value, str | np.ndarray) or not isinstance(value, Iterable):
+        return [value]
+    return list(value)
 
 
 def existing(path: StrPath) -> Path:

@@ -122,7 +122,7 @@ def read_itk(path: Path, *, layered: bool = False) -> list[Scan]:
 
 
 def read_scan(source: StrPath | Scan, *, series: str | None = None, frames: bool = False) -> Scan:
-    """A NIfTI, MetaImage or NRRD file, or a DICOM folder; a `Scan` passes through.
+    """Read `source`: a NIfTI, MetaImage or NRRD file, or a DICOM folder. A `Scan` passes through.
 
     `series` picks from a DICOM folder that has several, by number or by part of the description.
     With `frames`, a NIfTI time series of one slice is read as a stack.
@@ -218,7 +218,7 @@ def _series_beside(folder: Path, image: Scan) -> Scan | None:
 
 
 def read_labels(source: StrPath | Scan, image: Scan | None = None) -> Scan:
-    """A label map, which may be empty; with `image`, on its grid and in its axis order.
+    """The label map in `source`, which may be empty; with `image`, on its grid and in its axis order.
 
     A folder of PNG masks has no geometry of its own, and so needs `image`.
     """

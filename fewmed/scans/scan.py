@@ -31,6 +31,8 @@ class Scan:
     - `name`: what messages call it, usually its path.
     - `header`: the geometry fields of the NIfTI file it came from, to write results alike.
     - `files`: for a DICOM series, the file name of each slice.
+    - `picture`: whether it is a flat picture, held as one slice that has no thickness.
+    - `calibrated`: false where nobody gave a spacing, so that `affine` is not in millimetres.
     """
 
     voxels: Array = field(repr=False)
@@ -38,6 +40,8 @@ class Scan:
     name: str = "scan"
     header: Any = field(default=None, repr=False)
     files: tuple[str, ...] = field(default=(), repr=False)
+    picture: bool = field(default=False, repr=False)
+    calibrated: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or not self.voxels.size:

@@ -15,8 +15,8 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from ..runs.files import Row, csv_bytes, progress, write_atomically
-from ..runs.folder import OutputFolder, read_record
+from ..folders.files import Row, csv_bytes, progress, write_atomically
+from ..folders.output import OutputFolder, read_record
 from .devices import hardware
 from .state import State, load_state, save_state
 

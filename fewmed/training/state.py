@@ -17,8 +17,8 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..runs.files import write_atomically
-from ..runs.folder import FORMAT
+from ..folders.files import write_atomically
+from ..folders.output import FORMAT
 from ..scans.files import decoding, existing
 
 # %% ../../nbs/training/state.ipynb #746dc6e9

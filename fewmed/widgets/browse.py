@@ -13,16 +13,22 @@ from typing import Any
 import fewmed
 from ..datasets.folder import open_dataset
 from ..datasets.frames import list_frames
-from ..runs.folder import read_record
+from ..folders.output import read_record
 from ..scans.files import StrPath, existing, output_names
 from .hearts import EchoBrowser
 from .panel import Panel
 from .predictions import PredictionBrowser
 
 # %% ../../nbs/widgets/browse.ipynb #3a4f8ce0
+def _folder_of(source: Any) -> Path:
+    if (folder := getattr(source, "folder", source)) is None:
+        raise ValueError("a run with no `out` keeps nothing to browse; run it with out=")
+    return existing(folder)
+
+
 def _predictions(source: Any, data: StrPath | None) -> tuple[Path, str]:
     """The folder of masks to show for a result or folder, and the command that made it."""
-    folder = existing(getattr(source, "folder", source))
+    folder = _folder_of(source)
     if (command := (record := read_record(folder))["command"]) in ("segment", "echo segment"):
         return folder, command
     if command == "demo":
@@ -52,18 +58,27 @@ def _predictions(source: Any, data: StrPath | None) -> tuple[Path, str]:
 
 
 def browse(
-    sources: Any, *, truth: StrPath | None = None, data: StrPath | None = None, **options: Any
+    sources: Any,
+    *,
+    truth: StrPath | None = None,
+    data: StrPath | None = None,
+    scans: StrPath | None = None,
+    cases: StrPath | None = None,
 ) -> Panel:
-    """A widget for a result or its folder; a list or dict of them is shown side by side.
+    """A widget that shows a run's masks, the most doubtful first.
 
-    A training run first segments the held-out part of `data`, whose labels then serve as `truth`.
+    - `sources`: a result or its folder. A list or dict of them is shown side by side.
+    - `truth`: a folder of label files, for Dice and errors.
+    - `data`: for a training run, its data set. The held-out part is segmented first, and its labels
+      serve as `truth`.
+    - `scans`, `cases`: the run's inputs and its table of cases, if it kept no paths or they have moved.
     """
     if not isinstance(sources, Mapping):
         listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
-        sources = dict(zip(output_names([Path(getattr(s, "folder", s)) for s in listed]), listed))
+        sources = dict(zip(output_names([_folder_of(s) for s in listed]), listed))
     found = {name: _predictions(source, data) for name, source in sources.items()}
     if (first := next(iter(found.values())))[1] == "echo segment":
         return EchoBrowser(first[0])
     return PredictionBrowser(
-        {name: folder for name, (folder, _) in found.items()}, truth or data, **options
+        {name: folder for name, (folder, _) in found.items()}, truth or data, scans, cases
     )

@@ -39,7 +39,7 @@ from .panel import Panel
 
 # %% ../../nbs/widgets/explorers.ipynb #d17670c6
 class SuperpixelExplorer(Panel):
-    """The pseudo-labels that training would draw from a scan, by default a phantom."""
+    """The pseudo-labels that training would draw from `scan`, by default a phantom."""
 
     def __init__(self, scan: StrPath | Scan | None = None) -> None:
         scan = abdominal_phantom(1, (16, 256, 256))[0] if scan is None else read_scan(scan)
@@ -77,6 +77,8 @@ class SuperpixelExplorer(Panel):
 
 # %% ../../nbs/widgets/explorers.ipynb #a0819fca
 class LossExplorer(Panel):
+    """Move a predicted disc against a true one, and watch each loss and its gradient."""
+
     def __init__(self) -> None:
         self.right = ipywidgets.IntSlider(14, min=-15, max=55, description="Right")
         self.down = ipywidgets.IntSlider(6, min=-30, max=30, description="Down")

@@ -19,9 +19,9 @@ from PIL import Image
 from ..drawing.hearts import HEART_LEGEND, heart_panel
 from ..drawing.overlays import sheet
 from ..echo.sector import find_sector
-from ..jobs.echo_check import echo_check, read_heart_masks
-from ..runs.files import Row
-from ..runs.folder import OutputFolder, read_record
+from ..folders.files import Row
+from ..folders.output import OutputFolder, read_record
+from ..jobs.echo.check import echo_check, read_heart_masks
 from ..scans.files import StrPath
 from ..scans.loops import read_loop
 from ..scans.scan import Array

@@ -17,11 +17,11 @@ import numpy as np
 from PIL import Image
 
 from ..drawing.overlays import PALETTE, SliceViewer, sheet
+from ..folders.output import OutputFolder, read_record
 from ..jobs.cases import name_cases, read_case_table
-from ..jobs.score import label_files
-from ..jobs.volumes import mask_name, stored_structures
+from ..jobs.scans.score import label_files
+from ..jobs.scans.volumes import mask_name, stored_structures
 from ..metrics import overlap
-from ..runs.folder import OutputFolder, read_record
 from ..scans.exams import find_sources
 from ..scans.files import StrPath, case_of, existing
 from ..scans.read import read_labels, read_scan
