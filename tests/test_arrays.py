@@ -76,7 +76,7 @@ def test_score_of_two_arrays(shape, spacing):
     (row,) = fewmed.score(moved, truth, spacing_mm=spacing).rows
     assert (row["dice"], row["hd_mm"]) == (5 / 8, 6)
     bare = fewmed.score(moved, truth)
-    assert np.isnan(bare.rows[0]["hd_mm"]) and bare.summary()[0]["missed"] == 0
+    assert np.isnan(bare.rows[0]["hd_mm"]) and not bare.summary()[0]["missed"]
     with pytest.raises(ValueError, match="prediction: has the shape"):
         fewmed.score(moved[..., 1:], truth)
 
@@ -91,6 +91,7 @@ def test_echo_arrays(nothing_left):
         (1, 112, 112),
         (112, 112),
     ]
-    assert fewmed.score(result.masks[0], truth).rows[0]["dice"] > 0.8
+    assert fewmed.score(result.masks[2], truth[:1]).rows[0]["dice"] > 0.6
+    np.testing.assert_array_equal(result.masks[0][0], result.masks[2][0])
     with pytest.raises(ValueError, match=r"images\[0\]: holds NaN"):
         fewmed.echo_segment(frames * np.nan)

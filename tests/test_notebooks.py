@@ -7,8 +7,8 @@ import papermill
 import pytest
 
 import fewmed
-from fewmed.reproduce import kim_runs
 from fewmed.reproduce.catalogue import EXPERIMENTS
+from fewmed.reproduce.kim2023 import runs as kim_runs
 from fewmed.reproduce.running import run_notebook
 
 NBS = Path(__file__).parents[1] / "nbs"

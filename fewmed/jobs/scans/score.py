@@ -51,7 +51,7 @@ class Scores(Result):
                 m: float(np.mean(values)) if values else math.nan for m, values in known.items()
             }
             invented = len(rows) - len(known["recall"])
-            missed = len(rows) - len(known["precision"])
+            missed = len(rows) - len(known["hd_mm"]) - invented if self.calibrated else None
             table.append(
                 {
                     "label": label,
