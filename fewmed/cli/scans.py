@@ -200,6 +200,16 @@ def benchmark(
     folds: Annotated[
         str | None, Option(help="Such as 0-2. By default all that --model has not trained on.")
     ] = None,
+    supports: Annotated[
+        str | None,
+        Option(help="Such as 0-2: each of these cases in turn is the support of all others."),
+    ] = None,
+    structures: Annotated[
+        str | None, Option(metavar="LABELS", help="Teach and score only these, such as 4,30-32.")
+    ] = None,
+    pool: Annotated[
+        int | None, Option(min=0, help="The most unlabelled scans to learn from.")
+    ] = None,
     rotate_support: Annotated[
         bool, Option("--rotate-support", help="Each of a fold's patients in turn.")
     ] = False,
@@ -220,7 +230,12 @@ def benchmark(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a method on a data set's folds."""
-    options = {**locals(), "folds": numbers(folds)}
+    options = {
+        **locals(),
+        "folds": numbers(folds),
+        "supports": numbers(supports),
+        "structures": numbers(structures),
+    }
     del options["latex"], options["as_json"]
     result = fewmed.benchmark(**options)
     show(result.latex() if latex else result, result.as_json() if as_json else None)

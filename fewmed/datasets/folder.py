@@ -14,7 +14,7 @@ import numpy as np
 
 from .benchmarks import known_benchmark
 from ..folders.files import fingerprint, read_json
-from ..scans.files import StrPath, existing, images_and_labels
+from ..scans.files import PICTURE_SUFFIXES, StrPath, existing, images_and_labels, spread_evenly
 from ..scans.read import read_labels, read_scan
 from ..scans.scan import Scan
 
@@ -65,10 +65,28 @@ class Dataset:
             return labels
         return labels.holding(labels.voxels * np.isin(labels.voxels, list(self.names)))
 
+    def only(self, values: Sequence[int]) -> "Dataset":
+        """The same scans, as if only these structures had been labelled."""
+        return replace(
+            self, names={value: self.names.get(value, f"label {value}") for value in values}
+        )
+
     def fold(self, index: int) -> Fold:
         if not 0 <= index < len(self.folds):
             raise ValueError(f"{self.folder}: has {len(self.folds)} folds, so no fold {index}")
         return self.folds[index]
+
+    def with_support(self, index: int, pool_size: int = 20) -> Fold:
+        """The labelled case of this rank as the support of all others, of which some are the pool."""
+        labelled = list(self.labels)
+        if not 0 <= index < len(labelled):
+            raise ValueError(
+                f"{self.folder}: has the labelled cases 0 to {len(labelled) - 1}, so no support {index}"
+            )
+        support = labelled.pop(index)
+        others = [case for case in self.images if case != support]
+        pool = spread_evenly(others, pool_size)[:pool_size] if pool_size else []
+        return Fold(support, tuple(labelled), tuple(pool))
 
     def fingerprint(self) -> str:
         """A hash of every file's content."""
@@ -112,7 +130,9 @@ def open_dataset(source: StrPath | Dataset) -> Dataset:
         raise ValueError(f"{folder}: is a file, where a folder of scans is needed")
     images, labels = images_and_labels(folder)
     if not images:
-        raise ValueError(f"{folder}: holds no NIfTI, MetaImage or NRRD scan")
+        images, labels = images_and_labels(folder, PICTURE_SUFFIXES)
+    if not images:
+        raise ValueError(f"{folder}: holds no NIfTI, MetaImage or NRRD scan, and no picture")
     if orphans := [labels[case] for case in labels if case not in images]:
         raise ValueError(f"{orphans[0]}: no image in {folder} goes with these labels")
     data = Dataset(folder, images, labels, {}, block_folds(list(labels), list(images)))

@@ -47,17 +47,18 @@ def overlay(
     size_px: int = 256,
     fill: float = 0.2,
 ) -> Array:
-    """An RGB picture of `image` `(H, W)` in [0, 1], with `labels` outlined and tinted by `fill`.
+    """An RGB picture of `image` in [0, 1], grey or RGB, with `labels` outlined and tinted by `fill`.
 
     Its longer side is `size_px`, and its proportions are those of the anatomy.
     """
-    extent = np.multiply(image.shape, spacing_mm)[::-1]
+    extent = np.multiply(labels.shape, spacing_mm)[::-1]
     size = np.maximum(np.round(extent / extent.max() * size_px), 1).astype(int).tolist()
     shrinks = size[0] < image.shape[1]
-    grey = cv2.resize(
+    picture: Array = cv2.resize(
         np.uint8(image * 255), size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     )
-    picture: Array = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
+    if image.ndim == 2:
+        picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
     for value, colour in colours.items():
         if not (mask := labels == value).any():
             continue
@@ -156,11 +157,14 @@ class SliceViewer:
         fill: float = 0.2,
     ) -> Image.Image:
         """Slice `index` with `labels`, which are an upright slice as `plane` gives."""
-        image = self.curve(
-            self.scan.voxels[self.count - 1 - index if 0 in self.turn.flipped else index]
+        scan = self.scan
+        stored = scan.voxels if scan.rgb is None else scan.rgb
+        image = self.curve(stored[self.count - 1 - index if 0 in self.turn.flipped else index])
+        size_px = 512 if scan.picture else 256
+        picture = overlay(
+            image, labels, colours, spacing_mm=scan.spacing_mm[1:], size_px=size_px, fill=fill
         )
-        picture = overlay(image, labels, colours, spacing_mm=self.scan.spacing_mm[1:], fill=fill)
-        return captioned(picture, caption, self.scan.directions[:, 2])
+        return captioned(picture, caption, scan.directions[:, 2] if scan.oriented else None)
 
 
 def scan_sheet(
@@ -174,5 +178,8 @@ def scan_sheet(
     viewer, colours = SliceViewer(scan), colours or colours_of(list(names))
     held = viewer.labelled(labels) if labels.any() else np.arange(viewer.count)
     shown = np.unique(held[((np.arange(12) + 0.5) / 12 * len(held)).astype(int)])
-    panels = [viewer.panel(i, viewer.plane(labels, i), colours, f"slice {i}") for i in shown]
+    panels = [
+        viewer.panel(i, viewer.plane(labels, i), colours, "" if scan.picture else f"slice {i}")
+        for i in shown
+    ]
     return sheet(panels, 4, title, [(name, colours[value]) for value, name in names.items()])

@@ -118,5 +118,6 @@ class Segmenter(ABC):
             name=scan.name,
             header=scan.header,
             picture=scan.picture,
+            oriented=scan.oriented,
             calibrated=scan.calibrated,
         )

@@ -23,7 +23,8 @@ from .cases import Case, name_cases, place_of, read_case_table
 from .results import Result, log
 from ..scans.exams import Source
 from ..scans.files import StrPath
-from ..scans.read import read_mask_picture, read_scan
+from ..scans.pictures import read_mask_picture
+from ..scans.read import read_scan
 from ..scans.scan import Array
 
 # %% ../../nbs/jobs/cohort.ipynb #5259e317

@@ -28,7 +28,10 @@ class Turn:
         for axis in self.flipped:
             affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
             affine[:, axis] *= -1
-        return replace(scan, voxels=voxels, affine=affine, header=None, files=())
+        rgb = (
+            None if scan.rgb is None else np.flip(scan.rgb.transpose(*self.order, 3), self.flipped)
+        )
+        return replace(scan, voxels=voxels, affine=affine, header=None, files=(), rgb=rgb)
 
     def undo(self, voxels: Array) -> Array:
         return np.flip(voxels, self.flipped).transpose(np.argsort(self.order))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LPS_TO_RAS', 'SPACING_TOLERANCE', 'Plane', 'Series', 'looks_like_dicom', 'read_header', 'is_whole', 'read_pixels',
            'dicom_folders', 'list_series', 'numbered', 'is_number', 'matching', 'listed', 'choose_series', 'in_order',
-           'series_grid', 'read_series']
+           'series_grid', 'read_series', 'read_dicom_picture']
 
 # %% ../../nbs/scans/dicom.ipynb #13c5db3b
 import hashlib
@@ -22,6 +22,7 @@ from pydicom.misc import is_dicom
 from pydicom.pixels.utils import get_expected_length
 
 from .files import DICOM_SUFFIXES, check_size, decoding, listing, natural_order, suffix
+from .pictures import picture_scan
 from .scan import Array, Scan
 
 # %% ../../nbs/scans/dicom.ipynb #8f51cf3e
@@ -301,3 +302,15 @@ def read_series(series: Series, source: Path) -> Scan:
     kind = np.dtype(np.float32) if kind == np.float64 else kind
     voxels = np.stack([pixels[plane.path][plane.frame] for plane in planes], dtype=kind)
     return grid.holding(voxels)
+
+
+def read_dicom_picture(path: Path) -> Scan | None:
+    """A file of one frame, such as an X-ray, as a picture; `None` for a file of several."""
+    header = read_header(path)
+    with decoding(path, "a DICOM picture"):
+        if int(header.get("NumberOfFrames") or 1) > 1:
+            return None
+        shape = header.Rows, header.Columns
+        spacing_mm = [float(step) for step in header.get("PixelSpacing") or ()] or None
+    check_size(shape, path)
+    return picture_scan(read_pixels(path, is_whole(path, header))[0], str(path), spacing_mm)

@@ -32,7 +32,8 @@ from fewmed.scans.files import (
     existing,
     suffix,
 )
-from .read import read_mask_picture, read_scan, whole_labels
+from .pictures import read_mask_picture
+from .read import read_scan, whole_labels
 from .scan import Array, Scan
 from .write import nifti_bytes
 
@@ -239,8 +240,6 @@ def read_loop(source: StrPath) -> Loop:
 def read_label_loop(source: StrPath, image: Loop | None = None) -> Loop:
     """Label maps as a loop; with `image`, checked against its size and turned as it was."""
     path = existing(source)
-    if suffix(path) in (".jpg", ".jpeg"):
-        raise ValueError(f"{path}: JPEG blurs label values; save masks as PNG")
     if suffix(path) in PICTURE_SUFFIXES:
         loop = Loop(whole_labels(read_mask_picture(path)[None], path), str(path))
     else:

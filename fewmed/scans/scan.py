@@ -33,6 +33,8 @@ class Scan:
     - `files`: for a DICOM series, the file name of each slice.
     - `picture`: whether it is a flat picture, held as one slice that has no thickness.
     - `calibrated`: false where nobody gave a spacing, so that `affine` is not in millimetres.
+    - `oriented`: false where nobody said which way the patient lies, so that its directions are assumed.
+    - `rgb`: for a colour picture, `(1, H, W, 3)`; `voxels` is then its brightness.
     """
 
     voxels: Array = field(repr=False)
@@ -42,6 +44,8 @@ class Scan:
     files: tuple[str, ...] = field(default=(), repr=False)
     picture: bool = field(default=False, repr=False)
     calibrated: bool = field(default=True, repr=False)
+    oriented: bool = field(default=True, repr=False)
+    rgb: Array | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or not self.voxels.size:
@@ -78,12 +82,17 @@ class Scan:
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    @property
+    def pixel_mm2(self) -> float:
+        """The area of a pixel within a slice."""
+        return float(np.linalg.norm(np.cross(self.affine[:3, 1], self.affine[:3, 2])))
+
     @cached_property
     def digest(self) -> str:
         """A hash of the voxels and the geometry."""
         about = f"{self.shape}{self.voxels.dtype}{(self.affine.round(3) + 0.0).tolist()}"
         digest = hashlib.sha256(about.encode())
-        for plane in self.voxels:
+        for plane in self.voxels if self.rgb is None else self.rgb:
             digest.update(np.ascontiguousarray(plane).data)
         return digest.hexdigest()[:24]
 
@@ -91,7 +100,7 @@ class Scan:
         """Other voxels on this same grid."""
         if voxels.shape != self.shape:
             raise ValueError(f"{self.name} is {self.shape}, but the new voxels are {voxels.shape}")
-        return replace(self, voxels=voxels)
+        return replace(self, voxels=voxels, rgb=None)
 
 # %% ../../nbs/scans/scan.ipynb #a377f4d0
 class LazyScans(Sequence[Scan]):

@@ -7,7 +7,7 @@ __all__ = ['Benchmark', 'paired_difference', 'fold_rows', 'benchmark']
 
 # %% ../../../nbs/jobs/scans/benchmark.ipynb #289f53d4
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from ... import __version__
 from ...datasets.folder import Dataset, Fold, open_dataset
 from ...fewshot.cache import FeatureCache
 from ...fewshot.protocols import check_protocol, mean_score, score_fold
-from ...fewshot.segmenter import Segmenter
+from ...fewshot.segmenter import MAX_UNLABELLED, Segmenter
 from ...fewshot.support import Support
 from ...folders.files import Row, csv_bytes, progress
 from ...folders.output import check_folder, open_folder
@@ -188,6 +188,39 @@ def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | No
     return clean
 
 
+def _planned(
+    segmenter: Segmenter,
+    data: Dataset,
+    folds: Sequence[int] | None,
+    supports: Sequence[int] | None,
+    pool: int | None,
+    rotate: bool,
+) -> list[tuple[int, Fold]]:
+    """Each fit to make, under the number of its fold."""
+    if supports is not None:
+        if folds is not None or rotate:
+            raise ValueError(
+                "--supports takes the place of --folds and --rotate-support; give one kind"
+            )
+        data = replace(
+            data,
+            folds=tuple(
+                data.with_support(i, MAX_UNLABELLED if pool is None else pool) for i in supports
+            ),
+        )
+        return [
+            (supports[i], data.fold(i))
+            for i in _unseen_folds(segmenter, data, range(len(supports)))
+        ]
+    plan = []
+    for index in _unseen_folds(segmenter, data, folds):
+        fold = data.fold(index)
+        for support in (fold.support, *fold.queries) if rotate else (fold.support,):
+            queries = tuple(case for case in (*fold.queries, fold.support) if case != support)
+            plan.append((index, Fold(support, queries, fold.pool[:pool])))
+    return plan
+
+
 def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[Row]:
     table = read_table(
         path, ["case", "support", "label", "protocol", "method"], ["dice"], optional=["method"]
@@ -212,6 +245,9 @@ def benchmark(
     *,
     segmenter: Segmenter | None = None,
     folds: Sequence[int] | None = None,
+    supports: Sequence[int] | None = None,
+    structures: Sequence[int] | None = None,
+    pool: int | None = None,
     rotate_support: bool = False,
     compare: StrPath | None = None,
     compare_method: str | None = None,
@@ -234,6 +270,10 @@ def benchmark(
       slice a structure. `"chunks"` gives it three, and the slices on which the query shows the structure.
     - `segmenter`: the `Segmenter` to score, in place of the options that choose one.
     - `folds`: by default, every fold that the method has not trained on.
+    - `supports`: in place of folds, each of these cases, counted from 0, is in turn the support of all
+      the others. Up to 20 of those are its unlabelled pool.
+    - `structures`: the label values to teach and score; by default all.
+    - `pool`: the most unlabelled scans that the method may learn from.
     - `rotate_support`: each of a fold's patients in turn is the support of the others.
     - `compare`: a CSV of another benchmark's rows, to compare with patient by patient.
     - `compare_method`: which value of that table's `method` column, if it has several.
@@ -251,20 +291,9 @@ def benchmark(
         others = _rows_to_compare(compare, protocol, compare_method)
     options = MethodOptions(fast, model, method, meta, adapt, encoder, device, seed)
     segmenter = segmenter or options.choose(features)
-    plan = [(index, dataset.fold(index)) for index in _unseen_folds(segmenter, dataset, folds)]
-    if rotate_support:
-        plan = [
-            (
-                index,
-                replace(
-                    fold,
-                    support=case,
-                    queries=tuple(c for c in (*fold.queries, fold.support) if c != case),
-                ),
-            )
-            for index, fold in plan
-            for case in (fold.support, *fold.queries)
-        ]
+    if structures:
+        dataset = dataset.only(structures)
+    plan = _planned(segmenter, dataset, folds, supports, pool, rotate_support)
     result = Benchmark([], protocol, segmenter.settings(), dataset.fingerprint())
     settings = {
         "protocol": protocol,
@@ -272,6 +301,8 @@ def benchmark(
         "data": result.data_fingerprint,
         "supports": [f.support for _, f in plan],
     }
+    if supports is not None or structures or pool is not None:
+        settings |= {"folds": [asdict(fold) for _, fold in plan], "structures": structures}
     if out is not None:
         check_folder(Path(out), "benchmark", settings, overwrite)
     with features.keeping():

@@ -6,9 +6,9 @@
 __all__ = ['HELD_BYTES', 'ScanReader']
 
 # %% ../../../nbs/jobs/scans/reading.ipynb #d5e8a8bb
-import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ...fewshot.segmenter import MAX_UNLABELLED
 from ..cases import place_of
 from ...scans.exams import Source
+from ...scans.files import spread_evenly
 from ...scans.intensity import intensity_curve
 from ...scans.scan import LazyScans, Scan
 
@@ -27,7 +28,7 @@ def _on_disk(scan: Scan) -> Scan:
     with TemporaryFile() as file:
         scan.voxels.tofile(file)
         file.flush()
-        return scan.holding(np.memmap(file, scan.voxels.dtype, "r", shape=scan.shape))
+        return replace(scan, voxels=np.memmap(file, scan.voxels.dtype, "r", shape=scan.shape))
 
 
 def _key(source: Source) -> tuple[str, str]:
@@ -37,17 +38,11 @@ def _key(source: Source) -> tuple[str, str]:
     ), f"{source.series.planes[0].path}:{source.series.planes[0].frame}" if source.series else ""
 
 
-def _spread(sources: Sequence[Source]) -> list[Source]:
-    """`sources` in an order whose first 20 are spread evenly over them."""
-    stride = math.ceil(len(sources) / MAX_UNLABELLED)
-    return [source for start in range(stride) for source in sources[start::stride]]
-
-
 class ScanReader:
     """Reads scans, and holds those that the `pool` may use."""
 
     def __init__(self, pool: Sequence[Source]) -> None:
-        self._pool = _spread(pool)
+        self._pool = spread_evenly(pool, MAX_UNLABELLED)
         self.pool_size = min(len(pool), MAX_UNLABELLED)  # at most
         self._wanted = {_key(source) for source in self._pool[:MAX_UNLABELLED]}
         self._held: dict[tuple[str, str], Scan | OSError | ValueError] = {}
