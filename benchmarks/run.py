@@ -18,7 +18,17 @@ from fewmed.jobs.results import log
 from fewmed.reproduce.report import markdown_table
 from fewmed.training.devices import choose_device, hardware
 
-GROUPS = ["scans", "losses", "meta", "training", "segmenting", "echo", "drawing", "commands"]
+GROUPS = [
+    "scans",
+    "losses",
+    "meta",
+    "training",
+    "segmenting",
+    "echo",
+    "drawing",
+    "commands",
+    "growth",
+]
 ON_ANY_DEVICE = {"training", "segmenting"}
 RESULTS = Path(__file__).with_name("results.json")
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
@@ -39,6 +49,7 @@ Yardsticks stand in for peers that do not install:
 - *A distance transform* is SciPy's, of the myocardium. Judge et al.'s check takes 11. Under
   Echo, one is timed and scaled.
 - *The reference pipeline* is their ENet at 256 x 256 and 11 distance transforms.
+- *A tenth of the input*, under Growth, is fewmed itself, with its time multiplied by ten.
 - *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
   learn2learn failed to build on Python 3.11.
 

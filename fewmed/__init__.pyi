@@ -18,7 +18,7 @@ from .jobs.scans.score import score as score
 from .jobs.scans.segment import segment as segment
 from .jobs.scans.suggest import suggest as suggest
 from .jobs.scans.train import train as train
-from .jobs.scans.volumes import volumes as volumes
+from .jobs.volumes import volumes as volumes
 from .judge2022.criteria import check_anatomy as check_anatomy
 from .losses.hausdorff import average_hausdorff_loss as average_hausdorff_loss
 from .losses.hausdorff import boundary_loss as boundary_loss
@@ -34,7 +34,7 @@ from .meta.learners import MetaLearner as MetaLearner
 from .meta.learners import MetaSGD as MetaSGD
 from .oneshot.segmenter import OneShotSegmenter as OneShotSegmenter
 from .reproduce.running import reproduce_results as reproduce_results
-from .scans.read import read_labels as read_labels
+from .scans.labels import read_labels as read_labels
 from .scans.read import read_scan as read_scan
 from .scans.scan import Scan as Scan
 from .widgets.browse import browse as browse

@@ -1,11 +1,12 @@
 """DICOM files as scanners write them, made with pydicom."""
 
 import numpy as np
+import pydicom
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from fewmed.scans.dicom import LPS_TO_RAS
+from fewmed.scans.dicom_files import LPS_TO_RAS
 
 PATIENT = {
     "PatientName": "Surname^Given",
@@ -53,17 +54,74 @@ def write_series(folder, scan, prefix="IM", names=None, **tags):
     return paths
 
 
-def write_loop(path, frames, photometric, spacing_cm=None, **tags):
+def write_enhanced(path, frames, slopes=None, **tags):
+    """One multi-frame file for the scans `frames`, which are a time series if there are several."""
+    scan = frames[0]
+    affine, spacing = LPS_TO_RAS @ scan.affine, scan.spacing_mm
+    ids = {
+        name: uid.generate_uid()
+        for name in ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
+    }
+    file = new_file(
+        uid.EnhancedMRImageStorage,
+        **{"Modality": "MR", "SeriesNumber": 4, "SeriesDescription": "T2 SPIR"} | ids | tags,
+    )
+    cosines = np.append(affine[:3, 2] / spacing[2], affine[:3, 1] / spacing[1]).round(7).tolist()
+    file.SharedFunctionalGroupsSequence = items(
+        PlaneOrientationSequence=items(ImageOrientationPatient=cosines),
+        PixelMeasuresSequence=items(PixelSpacing=spacing[1:].round(6).tolist(), SliceThickness=1),
+    )
+    file.PerFrameFunctionalGroupsSequence = [
+        items(
+            PlanePositionSequence=items(
+                ImagePositionPatient=(affine @ [index, 0, 0, 1])[:3].round(5).tolist()
+            ),
+            FrameContentSequence=items(TemporalPositionIndex=time + 1),
+            PixelValueTransformationSequence=items(
+                RescaleSlope=1 if slopes is None else slopes[index], RescaleIntercept=0
+            ),
+        )[0]
+        for time in range(len(frames))
+        for index in range(scan.shape[0])
+    ]
+    file.set_pixel_data(
+        np.concatenate([frame.voxels for frame in frames]).astype(np.int16), "MONOCHROME2", 16
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def items(**tags):
+    """A sequence of one item."""
+    item = Dataset()
+    item.update(tags)
+    return [item]
+
+
+def retag(paths, **tags):
+    """Change files' tags; `None` removes one."""
+    for path in paths:
+        file = pydicom.dcmread(path)
+        for name, value in tags.items():
+            if value is None:
+                file.pop(name, None)
+            else:
+                setattr(file, name, value)
+        file.save_as(path)
+
+
+def write_loop(path, frames, photometric, spacing_cm=None, region=None, **tags):
     file = new_file(uid.UltrasoundMultiFrameImageStorage, Modality="US", **tags)
     file.set_pixel_data(frames, photometric, 8)
     if spacing_cm:
         regions = [Dataset(), Dataset()]
-        for region, form, step in zip(
-            regions, (4, 1), (0.5, spacing_cm)
-        ):  # a trace, then the tissue
-            region.RegionSpatialFormat, region.RegionDataType = form, 1
-            region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3
-            region.PhysicalDeltaX = region.PhysicalDeltaY = step
+        for own, form, step in zip(regions, (4, 1), (0.5, spacing_cm)):  # a trace, then the tissue
+            own.RegionSpatialFormat, own.RegionDataType = form, 1
+            own.PhysicalUnitsXDirection = own.PhysicalUnitsYDirection = 3
+            own.PhysicalDeltaX = own.PhysicalDeltaY = step
+        for edge, value in zip(("MinX0", "MinY0", "MaxX1", "MaxY1"), region or ()):
+            setattr(regions[1], f"RegionLocation{edge}", value)
         file.SequenceOfUltrasoundRegions = regions
     file.save_as(path, enforce_file_format=True)
     return path

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import fewmed
-from fewmed.datasets.echo_phantoms import write_echo_phantoms
 
 
 def modules_after(code):
@@ -25,7 +24,7 @@ def test_help_imports_nothing_heavy():
 
 def test_scoring_and_checking_need_no_torch():
     loaded = modules_after("import fewmed; fewmed.score, fewmed.echo_check, fewmed.volumes")
-    assert "fewmed.jobs.scans.volumes" in loaded and "torch" not in loaded
+    assert "fewmed.jobs.volumes" in loaded and "torch" not in loaded
 
 
 def test_training_imports_no_reader_and_no_notebook_tool():
@@ -92,9 +91,3 @@ def test_a_method_of_ones_own_against_stored_rows(ok, phantoms, quick, tmp_path,
         in ok(*common, "--compare", tmp_path / "theirs.csv").out
     )
     assert f"protocol {protocol}, fewmed {fewmed.__version__}, data " in ok(*common, "--latex").out
-
-
-def test_score_points_pictures_to_the_echo_benchmark(command, tmp_path):
-    masks = write_echo_phantoms(tmp_path, 1, 32) / "masks"
-    for pair in ([masks, masks], sorted(masks.iterdir())[:2]):
-        assert "fewmed echo benchmark" in command("score", *pair).err

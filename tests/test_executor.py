@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,3 +55,31 @@ def test_a_cohort_on_a_cluster_gets_the_same_masks(ok, cluster, phantoms, suppor
     assert (tmp_path / "there/volumes.csv").read_text() == (
         tmp_path / "here/volumes.csv"
     ).read_text()
+
+
+def test_a_worker_in_another_folder_reads_the_clients_scan(
+    ok, cluster, phantoms, support, quick, tmp_path, monkeypatch
+):
+    from distributed import Client
+
+    for folder, number in [("client", 2), ("worker", 3)]:
+        (tmp_path / folder).mkdir()
+        shutil.copy(phantoms / f"image_{number}.nii.gz", tmp_path / folder / "scan.nii.gz")
+    with Client(cluster) as client:
+        client.run(os.chdir, tmp_path / "worker")
+        client.run(lambda path: sys.path.append(path), sys.path[0])
+    monkeypatch.chdir(tmp_path / "client")
+    for name, options in [("here", []), ("there", ["--cluster", cluster])]:
+        ok("segment", "scan.nii.gz", *support, *quick, "--out", name, *options)
+    assert Path("there/volumes.csv").read_text() == Path("here/volumes.csv").read_text()
+
+
+def test_a_cluster_with_no_workers_says_so(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr("fewmed.folders.executor.WORKER_WAIT_S", 1)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
+        pytest.raises(OSError, match="has had no worker"),
+    ):
+        list(run_all(abs, [1], cluster=empty.scheduler_address))

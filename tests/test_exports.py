@@ -3,42 +3,14 @@
 import shutil
 
 import highdicom as hd
-import nrrd
 import numpy as np
 import pandas as pd
 import pytest
 from dicom_files import write_series
+from label_files import NAMES, write_slicer
 
 import fewmed
-from fewmed.scans.dicom import LPS_TO_RAS
-from fewmed.scans.scan import bounding_box
 from fewmed.scans.write import nifti_bytes
-
-NAMES = {1: "liver", 2: "right kidney", 3: "left kidney", 4: "spleen"}
-
-
-def write_slicer(path, labels, layout):
-    """`layout` gives each structure's (layer, value), as Slicer stores them: cropped, in layers."""
-    box, fields = bounding_box(labels.voxels > 0), {}
-    layers = np.zeros((2, *labels.voxels[box].T.shape), np.uint8)
-    for n, (own, (layer, value)) in enumerate(layout.items()):
-        layers[layer].T[labels.voxels[box] == own] = value
-        about = {
-            "Name": NAMES[own],
-            "Layer": layer,
-            "LabelValue": value,
-            "Color": f"1 0.{2 * own} 0",
-        }
-        fields |= {f"Segment{n}_{key}": str(item) for key, item in about.items()}
-    affine = LPS_TO_RAS @ labels.nifti_affine
-    geometry = {
-        "space": "left-posterior-superior",
-        "kinds": ["list", "domain", "domain", "domain"],
-        "space directions": np.vstack([np.full(3, np.nan), affine[:3, :3].T]),
-        "space origin": (affine @ [*(side.start for side in box[::-1]), 1])[:3],
-    }
-    nrrd.write(str(path), layers, geometry | fields)
-    return path
 
 
 @pytest.fixture
@@ -163,12 +135,12 @@ def test_a_pattern_chooses_when_the_support_is_no_dicom(
 def test_no_patient_is_dropped_and_no_series_stands_in_for_a_damaged_one(
     command, exams, phantoms, quick, tmp_path
 ):
-    from fewmed.scans.exams import find_sources
+    from fewmed.scans.sources import find_scans
 
     scan = fewmed.read_scan(phantoms / "image_2.nii.gz")
     for patient in "ab":
         write_series(tmp_path / "flat", scan, patient, PatientID=patient)
-    assert [source.problem for source in find_sources(tmp_path / "flat")] == ["", ""]
+    assert [source.problem for source in find_scans(tmp_path / "flat").sources] == ["", ""]
     write_series(
         exams / "Surname B/MR abdomen/s5",
         scan,
@@ -176,7 +148,7 @@ def test_no_patient_is_dropped_and_no_series_stands_in_for_a_damaged_one(
         StudyInstanceUID="1.2.2",
     )
     (cut := exams / "Surname B/MR abdomen/s4/IM0003.dcm").write_bytes(cut.read_bytes()[:420])
-    (only,) = find_sources(exams / "Surname B", "t2")
+    (only,) = find_scans(exams / "Surname B", "t2*spir").sources
     assert "IM0003.dcm: truncated" in only.problem
 
 

@@ -7,6 +7,7 @@ import papermill
 import pytest
 
 import fewmed
+from fewmed.datasets.phantoms import write_phantoms
 from fewmed.reproduce.catalogue import EXPERIMENTS
 from fewmed.reproduce.kim2023 import runs as kim_runs
 from fewmed.reproduce.running import run_notebook
@@ -78,3 +79,13 @@ def test_a_failed_run_is_named_and_its_table_withheld(tmp_path, monkeypatch):
         )
         == 4
     )
+
+
+def test_the_first_tutorial_segments_every_scan_and_names_the_one_that_fails(tmp_path):
+    data = write_phantoms(tmp_path / "data", 7, (3, 48, 48))
+    (data / "image_4.nii.gz").write_bytes((data / "image_4.nii.gz").read_bytes()[:400])
+    parameters = {"profile": "smoke", "data": str(data)}
+    cells = papermill.execute_notebook(TUTORIALS[0], None, parameters, progress_bar=False).cells
+    said = "".join(out.get("text", "") for cell in cells for out in cell.get("outputs", []))
+    assert "Files: 5 segmented, 1 failed" in said
+    assert f"Not segmented: {data / 'image_4.nii.gz'}" in said

@@ -1,17 +1,23 @@
 import gzip
+import shutil
 from pathlib import Path
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import write_series
+from dicom_files import retag, write_enhanced, write_series
 from PIL import Image
 
 from fewmed import read_labels, read_scan
 from fewmed.datasets.phantoms import abdominal_phantom
-from fewmed.scans.axes import on_grid
+from fewmed.jobs.scans.measuring import measure
+from fewmed.scans.axes import Turn, on_grid
+from fewmed.scans.dicom_files import LPS_TO_RAS
+from fewmed.scans.intensity import intensity_curve
+from fewmed.scans.read import read_frames
 from fewmed.scans.scan import Scan
 from fewmed.scans.write import nifti_bytes
 
@@ -95,7 +101,7 @@ def test_one_changed_bit_in_a_compressed_file_is_noticed(tmp_path, scan):
 
 
 @pytest.mark.parametrize(
-    "shape, cause", [((30000,) * 3, "over the limit"), ((8, 8, 4, 9), "time series")]
+    "shape, cause", [((30000,) * 3, "over the limit"), ((8, 8, 4, 9, 3), "several channels")]
 )
 def test_a_header_is_judged_before_its_voxels(tmp_path, shape, cause):
     header = nib.Nifti1Header()
@@ -119,9 +125,12 @@ def test_a_header_is_judged_before_its_voxels(tmp_path, shape, cause):
         ),
         (lambda paths: paths[0].write_bytes(paths[0].read_bytes()[:-100]), "IM0000.dcm: truncated"),
         (lambda paths: paths[5].write_bytes(paths[5].read_bytes()[:420]), "IM0005.dcm: truncated"),
+        (lambda paths: paths[0].write_bytes(b""), "IM0000.dcm: truncated"),
         (
-            lambda paths: paths[1].with_name("later.dcm").write_bytes(paths[1].read_bytes()),
-            "time series",
+            lambda paths: retag(
+                [shutil.copy(paths[1], paths[1].with_name("later.dcm"))], SOPInstanceUID="1.2"
+            ),
+            "no whole time series",
         ),
     ],
 )
@@ -167,5 +176,179 @@ def test_the_libraries_own_samples_are_read_or_refused():
         read += 1
         if path in nifti:
             np.testing.assert_allclose(scan.voxels.T, nib.load(path).get_fdata(), rtol=1e-6)
-            np.testing.assert_allclose(scan.nifti_affine, nib.load(path).affine)
+            assert not scan.oriented or np.allclose(scan.nifti_affine, nib.load(path).affine)
     assert read >= 4
+
+
+def written_somehow(folder, frames, rng):
+    """The frames in a random format, unit, data type and scaling."""
+    scan, voxels = frames[0], np.stack([frame.voxels.T for frame in frames], axis=-1)
+    voxels = voxels.astype(rng.choice(["<i2", ">i2", "<u2", "<i4", ">f4", "<f8"]))
+    voxels = voxels if len(frames) > 1 else voxels[..., 0]
+    form = rng.choice(["nii", "nii.gz", "nrrd", "mha", "series", "enhanced"])
+    unit, mm = [("mm", 1), ("um", 1e-3), ("m", 1e3), ("cm", 10)][
+        rng.choice({"nrrd": [0, 1, 2, 3], "mha": [0, 1, 3]}.get(form, [0, 1, 2]))
+    ]
+    affine, path = np.diag([1 / mm] * 3 + [1]) @ scan.nifti_affine, folder / f"scan.{form}"
+    slope, intercept = [(1, 0), (0.5, 0), (1, -100), (0.25, -30)][rng.integers(4)]
+    if "nii" in form:
+        kind = rng.choice([nib.Nifti1Image, nib.Nifti2Image])
+        image = kind(
+            ((voxels - float(intercept)) / slope).astype(voxels.dtype), affine, dtype=voxels.dtype
+        )
+        image.header.set_slope_inter(slope, intercept)
+        image.header.set_xyzt_units({"um": "micron", "m": "meter"}.get(unit, unit))
+        nib.save(image, path)
+    elif form == "nrrd":
+        space, signs = [("RAS", np.eye(4)), ("left-posterior-superior", LPS_TO_RAS)][
+            rng.integers(2)
+        ]
+        steps = np.vstack([(signs @ affine)[:3, :3].T, np.full(3, np.nan)])[: voxels.ndim]
+        first = np.roll(
+            range(voxels.ndim), rng.integers(2) * (voxels.ndim - 3)
+        )  # time first, or last
+        about = {
+            "space": space,
+            "space directions": steps[first],
+            "space origin": (signs @ affine)[:3, 3],
+        }
+        nrrd.write(str(path), voxels.transpose(first), about | {"space units": [unit] * 3})
+    elif form == "mha":
+        image, lps = (
+            sitk.GetImageFromArray(voxels.T.astype(np.float32), isVector=False),
+            LPS_TO_RAS @ affine,
+        )
+        spacing, direction = np.append(np.linalg.norm(lps[:3, :3], axis=0), 1), np.eye(4)
+        direction[:3, :3] = lps[:3, :3] / spacing[:3]
+        image.SetSpacing(spacing[: voxels.ndim].tolist())
+        image.SetOrigin([*lps[:3, 3], 0][: voxels.ndim])
+        image.SetDirection(direction[: voxels.ndim, : voxels.ndim].ravel())
+        sitk.WriteImage(image, path)
+        path.write_bytes(
+            path.read_bytes().replace(
+                b"ElementType", f"DistanceUnits = {unit}\nElementType".encode(), 1
+            )
+        )
+    elif form == "series":
+        shared = {
+            "SeriesInstanceUID": "1.2.3",
+            "StudyInstanceUID": "1.2",
+            "RescaleSlope": slope,
+            "RescaleIntercept": intercept,
+        }
+        for time, frame in enumerate(frames):
+            stored = frame.holding((frame.voxels - intercept) / slope)
+            write_series(path, stored, f"{rng.integers(10**6)}_", TriggerTime=40 * time, **shared)
+    else:
+        slopes = rng.choice([1, 0.5, 0.25], scan.shape[0])
+        write_enhanced(
+            path := folder / "scan.dcm",
+            [f.holding(f.voxels / slopes[:, None, None]) for f in frames],
+            slopes,
+        )
+    return path
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_phantom_written_in_any_way_reads_back_the_same(tmp_path, scan, seed):
+    rng = np.random.default_rng(seed)
+    frames = [scan.holding(scan.voxels + 7 * time) for time in range(rng.choice([1, 3]))]
+    turn = Turn(tuple(rng.permutation(3)), tuple(np.flatnonzero(rng.integers(2, size=3))))
+    found = read_frames(written_somehow(tmp_path, [turn.apply(frame) for frame in frames], rng))
+    for ours, frame in zip(found, frames, strict=True):
+        np.testing.assert_allclose(on_grid(ours, scan), frame.voxels, atol=1e-3)
+        assert np.abs(turn.apply(frame).affine[:3] - ours.affine[:3]).max() < 1e-3 or ours.files
+        measured = measure(ours.holding((ours.voxels > 450).view(np.uint8)), ours)["1"]
+        assert measured["volume_ml"] == pytest.approx(
+            (frame.voxels > 450).sum() * 5.625e-3, abs=2e-3
+        )
+        assert measured["intensity_mean"] == pytest.approx(
+            frame.voxels[frame.voxels > 450].mean(), abs=0.01
+        )
+
+
+@pytest.mark.parametrize(
+    "kind, bits", [(np.int16, 16), (np.uint16, 16), (np.uint16, 12), (np.int16, 12), (np.uint8, 8)]
+)
+def test_rescaled_values_have_the_type_that_simpleitk_gives(tmp_path, kind, bits):
+    """A scan's hash includes its type, and folders of format 1 hold hashes of what SimpleITK read."""
+    for slope, intercept in [(1, 0), (1, -1024), (2, 0), (1, 5), (-1, 0), (100, 0)]:
+        (path,) = write_series(
+            tmp_path,
+            Scan(np.ones((1, 2, 2)), np.eye(4)),
+            RescaleSlope=slope,
+            RescaleIntercept=intercept,
+        )
+        file = pydicom.dcmread(path)
+        file.set_pixel_data(np.array([[0, 1], [9, 99]], kind), "MONOCHROME2", bits)
+        file.save_as(path)
+        np.testing.assert_array_equal(
+            read_scan(path).voxels, sitk.GetArrayFromImage(sitk.ReadImage(path)), strict=True
+        )
+
+
+def test_steps_that_drift_are_refused(tmp_path, scan):
+    paths = write_series(tmp_path, Scan(np.ones((40, 4, 4)), np.diag([5.0, 1, 1, 1])))
+    for path, place in zip(paths, np.cumsum([0] + [5] * 20 + [5.45] * 19)):
+        retag([path], ImagePositionPatient=[round(-place, 3), 0, 0])
+    with pytest.raises(ValueError, match=r"uneven, with steps from 5\.00 to 5\.45 mm"):
+        read_scan(tmp_path)
+
+
+def test_a_monochrome1_ct_keeps_its_hounsfield_units(tmp_path):
+    image = abdominal_phantom(1, (4, 32, 32))[0]
+    hounsfield = np.where(image.voxels < 0.1 * image.voxels.max(), -1000, image.voxels // 5 - 50)
+    retag(
+        write_series(
+            tmp_path, image.holding(hounsfield + 1024), Modality="CT", RescaleIntercept=-1024
+        ),
+        PhotometricInterpretation="MONOCHROME1",
+    )
+    np.testing.assert_array_equal(on_grid(ct := read_scan(tmp_path), image), hounsfield)
+    assert intensity_curve(ct).is_ct
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "JPGExtended.dcm",
+        "MR_small_jpeg_ls_lossless.dcm",
+        "MR_small_jp2klossless.dcm",
+        "SC_rgb_jpeg_gdcm.dcm",
+    ],
+)
+def test_compressed_pictures_read_as_simpleitk_reads_them(name):
+    path = Path(pydicom.__file__).parent / "data/test_files" / name
+    picture = read_scan(path)
+    np.testing.assert_array_equal(
+        picture.voxels if picture.rgb is None else picture.rgb,
+        sitk.GetArrayFromImage(sitk.ReadImage(path)),
+    )
+
+
+def test_a_cine_with_a_series_for_each_level_is_one_time_series(tmp_path, scan):
+    for level in range(3):
+        affine = scan.affine.copy()
+        affine[:, 3] += level * affine[:, 0]
+        about = {
+            "SeriesInstanceUID": f"1.{level}",
+            "SeriesNumber": 5 + level,
+            "SeriesDescription": f"cine_sa_b{level + 1}",
+        }
+        for time in range(4):
+            plane = Scan(scan.voxels[level : level + 1] + time, affine)
+            write_series(
+                tmp_path / f"s{level}", plane, f"t{9 - time}", TriggerTime=30 * time, **about
+            )
+    frames = read_frames(tmp_path)
+    np.testing.assert_array_equal(
+        [on_grid(frame, Scan(scan.voxels[:3], scan.affine)) for frame in frames],
+        [scan.voxels[:3] + time for time in range(4)],
+    )
+
+
+def test_a_path_that_starts_with_a_tilde(tmp_path, scan, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "a.nii.gz").write_bytes(nifti_bytes(scan))
+    assert read_scan("~/a.nii.gz").shape == scan.shape

@@ -11,16 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from dicom_files import PATIENT, write_series
+from label_files import save
 
 import fewmed
 from fewmed.scans.axes import Turn, on_grid
-from fewmed.scans.write import nifti_bytes
-
-
-def save(path, scan):
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(nifti_bytes(scan))
-    return path
+from fewmed.scans.read import read_frames
 
 
 def dice(prediction, truth):
@@ -247,12 +242,12 @@ def test_labels_in_another_orientation_are_the_same_support(phantoms):
 
 @pytest.mark.parametrize("held_bytes", [2**30, 0])
 def test_each_scan_is_read_once(phantoms, support, quick, tmp_path, monkeypatch, held_bytes):
-    from fewmed.scans import exams
+    from fewmed.scans import sources
 
     reads = Counter()
     monkeypatch.setattr("fewmed.jobs.scans.reading.HELD_BYTES", held_bytes)
     monkeypatch.setattr(
-        exams, "read_scan", lambda path: reads.update([path.name]) or fewmed.read_scan(path)
+        sources, "read_frames", lambda path: reads.update([path.name]) or read_frames(path)
     )
     monkeypatch.setattr(
         "my_method.NearestIntensity.fit",
@@ -261,5 +256,5 @@ def test_each_scan_is_read_once(phantoms, support, quick, tmp_path, monkeypatch,
     for options in ({}, {}, {"use_edits": True}):  # new, continued, and again with a correction
         reads.clear()
         fewmed.segment(phantoms, [support[1:]], out=tmp_path, method=quick[1], **options)
-        assert reads == {f"image_{number}.nii.gz": 1 for number in range(1, 6)}
+        assert [reads[f"image_{number}.nii.gz"] for number in range(1, 6)] == [1] * 5
         (tmp_path / "image_2_labels.nii.gz").write_bytes((phantoms / "label_2.nii.gz").read_bytes())

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 
@@ -12,6 +13,7 @@ from fewmed.datasets.echo_phantoms import apical_phantom
 from fewmed.datasets.phantoms import abdominal_phantom
 from fewmed.echo.model import EchoModel
 from fewmed.jobs.training import open_run
+from fewmed.scans.write import nifti_bytes
 
 STORED = Path(__file__).parent / "stored"
 
@@ -33,9 +35,8 @@ def test_a_few_shot_run_and_a_fitted_segmenter_give_their_stored_mask():
 def test_an_output_folder_and_an_echo_run_open(tmp_path):
     rows = fewmed.volumes(shutil.copytree(STORED / "masks", tmp_path / "masks")).rows
     assert [row["source"] for row in rows] == ["automatic"] * 4
-    assert (tmp_path / "masks/volumes.csv").read_text() == (
-        STORED / "masks/volumes.csv"
-    ).read_text()
+    stored = pd.read_csv(STORED / "masks/volumes.csv")
+    assert pd.read_csv(tmp_path / "masks/volumes.csv").iloc[:, : len(stored.columns)].equals(stored)
     (probs,) = EchoModel(STORED / "echo", torch.device("cpu")).probabilities(
         np.zeros((1, 32, 32), np.uint8)
     )
@@ -81,3 +82,14 @@ def test_an_echo_folder_continues(tmp_path):
     expected = fewmed.read_labels(STORED / "echo_masks/beat_labels.nii.gz").voxels
     np.testing.assert_array_equal(result.masks[0], expected)
     assert result.loops[0]["ef_percent"] == 32.5
+
+
+def test_a_mask_that_was_edited_in_an_old_folder_is_kept_and_measured(tmp_path):
+    out = shutil.copytree(STORED / "masks", tmp_path / "masks")
+    path = out / "phantom 2_labels.nii.gz"
+    mask = fewmed.read_labels(path)
+    path.write_bytes(nifti_bytes(mask.holding(np.where(mask.voxels == 1, 1, 0).astype(np.uint8))))
+    for _ in range(2):  # the first call brings the record up to date
+        rows = fewmed.volumes(out).rows
+        assert {row["source"] for row in rows} == {"edited"}
+        assert [row["label"] for row in rows if row["volume_ml"]] == [1]

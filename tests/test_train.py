@@ -98,7 +98,7 @@ def test_bad_settings_leave_the_run_whole(command, run, phantoms, options, cause
 
 
 def test_bad_folders_are_named(command, run, phantoms, tmp_path):
-    assert "holds no NIfTI" in command("train", tmp_path, "--out", tmp_path / "run").err
+    assert "holds no scan" in command("train", tmp_path, "--out", tmp_path / "run").err
     copy = shutil.copytree(run, tmp_path / "copy")
     (copy / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-50])
     assert "model.safetensors: truncated" in command("benchmark", phantoms, "--model", copy).err

@@ -6,6 +6,7 @@
 __all__ = ['reproduce', 'main']
 
 # %% ../../nbs/cli/main.ipynb #d9d6b408
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -103,6 +104,9 @@ def reproduce(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):  # a console may have no letter for a file's name
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="fewmed")
     except (OSError, ValueError, FloatingPointError) as error:

@@ -149,7 +149,7 @@ def segment(
 
 @app.command()
 def volumes(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
-    """Rebuild volumes.csv after masks were corrected."""
+    """Rebuild an output folder's tables after masks were corrected."""
     show(fewmed.volumes(folder))
 
 
@@ -173,9 +173,24 @@ def suggest(
 
 
 @app.command()
-def score(prediction: Path, truth: Path, as_json: AsJson = False) -> None:
+def score(
+    prediction: Path,
+    truth: Path,
+    match: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OURS=THEIRS", help="Which labels are the same, by value or name: 1=63,2=126."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Dice and surface distances, for two files or folders."""
-    result = fewmed.score(prediction, truth)
+    pairs = [pair.split("=") for text in match or () for pair in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(
+            "--match takes pairs such as 1=63,2=126: the prediction's label, then the truth's"
+        )
+    result = fewmed.score(prediction, truth, match={ours: theirs for ours, theirs in pairs})
     for note in result.notes() if as_json else ():
         typer.echo(note, err=True)
     show(result, result.rows if as_json else None)
@@ -266,6 +281,7 @@ def train(
         Path | None, Option(metavar="RUN", help="Continue from this run's model.")
     ] = None,
     method: Method = None,
+    series: Series = None,
     changes: Changes = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the settings and stop.")] = False,
     device: Device = None,
@@ -284,6 +300,7 @@ def train(
             out,
             profile=profile,
             method=method,
+            series=series,
             device=device,
             overwrite=overwrite,
             fold=fold,

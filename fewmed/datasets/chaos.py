@@ -12,7 +12,8 @@ import numpy as np
 
 from ..scans.axes import turn_towards
 from ..scans.files import natural_order
-from ..scans.read import read_labels, read_scan
+from ..scans.labels import read_labels
+from ..scans.read import read_scan
 from ..scans.scan import Array, Scan
 
 # %% ../../nbs/datasets/chaos.ipynb #efcf588a

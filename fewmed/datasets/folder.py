@@ -6,17 +6,21 @@
 __all__ = ['Fold', 'block_folds', 'Dataset', 'open_dataset']
 
 # %% ../../nbs/datasets/folder.ipynb #b8318b94
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from .benchmarks import known_benchmark
+from .pairs import images_and_labels
 from ..folders.files import fingerprint, read_json
-from ..scans.files import PICTURE_SUFFIXES, StrPath, existing, images_and_labels, spread_evenly
-from ..scans.read import read_labels, read_scan
+from ..scans.files import StrPath, existing, spread_evenly
+from ..scans.labels import read_labels
 from ..scans.scan import Scan
+from ..scans.sources import Found, Source, find_scans
 
 # %% ../../nbs/datasets/folder.ipynb #9bafb5e5
 @dataclass(frozen=True)
@@ -52,9 +56,19 @@ class Dataset:
     names: Mapping[int, str]
     folds: tuple[Fold, ...] = field(repr=False)
     groups: tuple[tuple[int, ...], ...] = ()
+    found: Found = field(
+        default_factory=Found, repr=False
+    )  # DICOM exams, and every file that is no case
+
+    def source(self, case: str) -> Source:
+        return self._exams.get(self.images[case]) or Source(self.images[case])
+
+    @cached_property
+    def _exams(self) -> dict[Path, Source]:
+        return {source.path: source for source in self.found.sources if source.series}
 
     def image(self, case: str) -> Scan:
-        return read_scan(self.images[case])
+        return self.source(case).read()
 
     def truth(self, case: str, image: Scan) -> Scan:
         """The case's labels on `image`'s grid, less the structures that are not scored."""
@@ -90,7 +104,8 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of every file's content."""
-        files = [*self.images.items(), *self.labels.items()]
+        files = [(case, path) for case in self.images for path in self.source(case).files]
+        files += self.labels.items()
         return fingerprint([(case, fingerprint(path.read_bytes())) for case, path in files])
 
 
@@ -122,20 +137,36 @@ def _described(data: Dataset, path: Path) -> Dataset:
     )
 
 
-def open_dataset(source: StrPath | Dataset) -> Dataset:
-    """The scans in a folder, paired with whatever labels it has. No voxel is read yet."""
+_DERIVED = re.compile("fgmask|superpix", re.I)  # what SSL-ALPNet stores beside its scans
+
+
+def open_dataset(source: StrPath | Dataset, series: str | None = None) -> Dataset:
+    """The scans in a folder, paired with whatever labels it has; `series` chooses in DICOM exams."""
     if isinstance(source, Dataset):
         return source
     if not (folder := existing(source)).is_dir():
         raise ValueError(f"{folder}: is a file, where a folder of scans is needed")
-    images, labels = images_and_labels(folder)
+    found = find_scans(
+        folder,
+        series,
+        skip=lambda path: "was derived from a scan" if _DERIVED.match(path.name) else "",
+        open_labels=False,
+    )
+    paths = [
+        source.path for source in found.sources if not source.problem and source.path != folder
+    ]
+    images, labels = images_and_labels(folder, paths)
+    images |= {
+        folder.resolve().name: folder
+        for source in found.sources
+        if source.series and source.path == folder
+    }
     if not images:
-        images, labels = images_and_labels(folder, PICTURE_SUFFIXES)
-    if not images:
-        raise ValueError(f"{folder}: holds no NIfTI, MetaImage or NRRD scan, and no picture")
+        problems = [source.problem for source in found.sources if source.problem]
+        raise ValueError("\n".join(problems) or f"{folder}: holds labels, but no scan")
     if orphans := [labels[case] for case in labels if case not in images]:
         raise ValueError(f"{orphans[0]}: no image in {folder} goes with these labels")
-    data = Dataset(folder, images, labels, {}, block_folds(list(labels), list(images)))
+    data = Dataset(folder, images, labels, {}, block_folds(list(labels), list(images)), found=found)
     if benchmark := known_benchmark(folder, list(images)):
         data = replace(data, names=benchmark.names, groups=benchmark.groups)
     return _described(data, folder / "dataset.json") if (folder / "dataset.json").exists() else data

@@ -15,10 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
+from .pairs import images_and_labels
 from ..folders.files import Row, fingerprint
 from ..folders.tables import read_table, read_text
-from ..scans.files import StrPath, case_of, existing, images_and_labels, natural_order
+from ..scans.files import StrPath, case_of, existing, natural_order, without_zeros
 from ..scans.loops import LOOP_SUFFIXES
+from ..scans.survey import survey
 
 # %% ../../nbs/datasets/frames.ipynb #148ffd04
 SPLITS = {
@@ -33,6 +35,7 @@ SPLITS = {
 _CAMUS_NAME = re.compile(
     r"(?P<patient>[^_]+)_(?P<view>[24]CH)_(?P<phase>ED|ES|(half_)?sequence)$", re.I
 )
+_DICOM_INDEXES = ("DICOMDIR", "DIRFILE")
 _FACTS = ("patient", "view", "phase", "split")
 _SPACING = ("row_spacing_mm", "column_spacing_mm")
 
@@ -86,14 +89,8 @@ def frame_key(name: str) -> str:
 def row_for(table: Mapping[str, Row], path: Path) -> str | None:
     """The key of the row that matches most of the end of `path`."""
     parts = path.absolute().parts[1:]
-    return next(
-        (
-            key
-            for start in range(len(parts))
-            if (key := frame_key("/".join(parts[start:]))) in table
-        ),
-        None,
-    )
+    keys = [frame_key("/".join(parts[start:])) for start in range(len(parts))]
+    return next((key for key in (*keys, *map(without_zeros, keys)) if key in table), None)
 
 
 def _official_splits(folder: Path) -> dict[str, str]:
@@ -147,7 +144,11 @@ def list_frames(source: StrPath) -> list[FrameFile]:
     """Every frame and loop in a folder, with its split. No pixel is read yet."""
     if not (folder := existing(source)).is_dir():
         raise ValueError(f"{folder}: is a file, where a folder of frames is needed")
-    images, masks = images_and_labels(folder, LOOP_SUFFIXES)
+    files_found = survey(folder)
+    paths = [*files_found.pictures, *files_found.volumes, *files_found.videos, *files_found.dicom]
+    images, masks = images_and_labels(
+        folder, [path for path in paths if path.name.upper() not in _DICOM_INDEXES]
+    )
     if not images:
         raise ValueError(f"{folder}: holds no echo frame; expected {', '.join(LOOP_SUFFIXES)}")
     if orphans := [masks[case] for case in masks if case not in images]:
@@ -169,7 +170,11 @@ def list_frames(source: StrPath) -> list[FrameFile]:
                 "phase": found["phase"].upper(),
             }
             case = clash + name
-        listed = table.pop(frame_key(case), None) or table.pop(frame_key(name), {})
+        listed = (
+            table.pop(frame_key(case), None)
+            or table.pop(frame_key(name), None)
+            or table.pop(without_zeros(frame_key(name)), {})
+        )
         files.append(
             FrameFile(
                 case, path, masks.get(case_of(path.relative_to(folder)), None), **facts | listed

@@ -6,7 +6,7 @@
 __all__ = ['PACKAGED_MODEL', 'BATCH', 'ALIKE', 'on_square', 'make_segmenter', 'load_network', 'EchoModel', 'at_size', 'steadied']
 
 # %% ../../nbs/echo/model.ipynb #c7e33bf2
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
@@ -99,7 +99,7 @@ class EchoModel:
         """Whether it trained on this frame's mask."""
         return frame_hash(on_square(frame, self.settings.size)) in self.trained_on
 
-    def probabilities(self, frames: Array) -> Iterator[Array]:
+    def probabilities(self, frames: Sequence[Array] | Array) -> Iterator[Array]:
         """`(4, S, S)` on the network's own square, for each of the `uint8` `(T, H, W)` frames."""
         for start in range(0, len(frames), BATCH):
             batch = torch.from_numpy(
@@ -109,7 +109,7 @@ class EchoModel:
                 logits = self.network(batch.to(self.device)[:, None] / 255)
             yield from logits.contiguous().softmax(1).cpu().numpy()
 
-    def segment(self, frames: Array, *, steady: bool = True) -> Iterator[Verdict]:
+    def segment(self, frames: Sequence[Array] | Array, *, steady: bool = True) -> Iterator[Verdict]:
         """Each frame's checked labels at its own size; `steady` smooths a loop over time."""
         probs = self.probabilities(frames)
         for frame, own in zip(frames, steadied(probs) if steady and len(frames) > 2 else probs):

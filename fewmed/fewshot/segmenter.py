@@ -15,7 +15,7 @@ import numpy as np
 
 from .support import Support, hung_alike
 from ..folders.files import Row
-from ..scans.axes import turn_like
+from ..scans.axes import Turn, turn_like
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.loop import Method
 from ..training.state import State
@@ -30,10 +30,12 @@ class Prediction(Scan):
 
     - `confidence`: from 0 to 1 for each label value, computed without truth.
     - `unlike_support`: whether the scan looks like another modality or body part.
+    - `stages`: for each label value, the part of the method that gave it.
     """
 
     confidence: Mapping[int, float] = field(default_factory=dict)
     unlike_support: bool = False
+    stages: Mapping[int, str] = field(default_factory=dict)
 
 
 class Segmenter(ABC):
@@ -41,6 +43,7 @@ class Segmenter(ABC):
 
     directions: Array | None = None
     values: Sequence[int] = ()
+    pictures: bool = False  # whether it was fitted to flat pictures
     model_hash: str | None = None
     trained_on: frozenset[str] = frozenset()  # the `content_key` of each scan seen in training
 
@@ -82,6 +85,7 @@ class Segmenter(ABC):
         """Learn the supports' structures, helped by up to 20 `unlabelled` scans."""
         hung = hung_alike(supports)
         self.directions = hung[0].image.directions
+        self.pictures = hung[0].image.picture
         self.values = sorted({value for support in hung for value in support.values})
         self.learn(
             hung,
@@ -89,15 +93,19 @@ class Segmenter(ABC):
         )
         return self
 
-    def _hung(self, scan: Scan) -> Scan:
+    def _turn(self, scan: Scan) -> Turn:
+        """A picture has no place in the patient, so it stays as it is shown."""
         assert self.directions is not None
-        return turn_like(scan, self.directions).apply(scan)
+        return Turn((0, 1, 2), ()) if scan.picture else turn_like(scan, self.directions)
+
+    def _hung(self, scan: Scan) -> Scan:
+        return self._turn(scan).apply(scan)
 
     def predict(self, scan: Scan, slices: Sequence[int] | None = None) -> Prediction:
         """Labels for `scan`; with `slices`, only on those, counted in the scan's own order."""
         if self.directions is None:
             raise ValueError("call fit before predict")
-        turn = turn_like(scan, self.directions)
+        turn = self._turn(scan)
         stack = turn.apply(scan)
         if slices is not None:
             count = stack.shape[0]

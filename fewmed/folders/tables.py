@@ -32,7 +32,7 @@ def _number(cell: str, where: str) -> float:
 
 def read_text(path: Path) -> str:
     """A small UTF-8 file that a user wrote, with or without a byte-order mark."""
-    if not path.is_file():
+    if not (path := path.expanduser()).is_file():
         raise FileNotFoundError(f"{path}: no such file")
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"{path}: is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table")
@@ -52,7 +52,7 @@ def read_table(
 
     A blank or absent cell is `""` or NaN. `row["where"]` names the file and line, for messages.
     """
-    path = Path(source)
+    path = Path(source).expanduser()
     content, needed = read_text(path), [name for name in (*text, *numbers) if name not in optional]
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
@@ -83,6 +83,10 @@ def read_table(
             raise ValueError(
                 f"{where}: has more cells than the header; quote cells that hold '{delimiter}'"
             )
+        if numbers and re.fullmatch(
+            r"((grand |sub)?totals?|sum|average|mean):?", next(filter(None, cells), ""), re.I
+        ):
+            raise ValueError(f"{where}: is a row of totals, not of data; delete it")
         if any(cells) and list(map(_column, cells)) != header:
             # The apostrophe is the one that keeps a formula-like name text.
             words = {name: re.sub(r"^'(?=[=+\-@])", "", found.get(name, "")) for name in text}

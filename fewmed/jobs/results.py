@@ -17,7 +17,14 @@ from typing import Any
 from ..folders.files import Row
 
 # %% ../../nbs/jobs/results.ipynb #e32dc113
+def _printable(record: logging.LogRecord) -> bool:
+    """A file's name may hold bytes that are no text, which would make a handler fail."""
+    record.msg, record.args = record.getMessage().encode(errors="backslashreplace").decode(), ()
+    return True
+
+
 log = logging.getLogger("fewmed")
+log.addFilter(_printable)
 if not log.handlers and not log.level:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -16,8 +16,9 @@ import torch
 
 from ..folders.files import Row
 from ..folders.output import check_folder, open_folder, read_record
-from .results import Result
-from ..scans.files import StrPath
+from .inventory import FAILED, INVENTORY, counts_text, write_inventory
+from .results import Result, log
+from ..scans.files import StrPath, as_path
 from fewmed.training.loop import (
     CHECKPOINT,
     LOG,
@@ -34,6 +35,7 @@ class Run(Result):
 
     folder: Path = Path()
     record: Row = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)  # a message for each input that was left out
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -68,13 +70,14 @@ def open_run(folder: Path) -> Run:
         rows = [
             {key: float(cell) for key, cell in row.items() if cell} for row in csv.DictReader(file)
         ]
-    return Run(rows, folder, read_record(folder))
+    record = read_record(folder)
+    return Run(rows, folder, record, record.get("failures", []))
 
 
 def check_start(start: StrPath | None, out: StrPath) -> None:
-    if start is not None and Path(start).resolve() in (
-        Path(out).resolve(),
-        Path(out, MODEL).resolve(),
+    if start is not None and as_path(start).resolve() in (
+        as_path(out).resolve(),
+        (as_path(out) / MODEL).resolve(),
     ):
         raise ValueError(
             f"{out}: is the run to start from, which would be lost; choose another --out"
@@ -88,11 +91,12 @@ def train_in(
     build: Callable[[], tuple[Method, int]],
     device: torch.device,
     overwrite: bool,
+    files: Callable[[], list[Row]] | None = None,
 ) -> Run:
     """Train what `build` makes in the folder `out`, resume it there, or find it finished.
 
     `build` gives the method and its number of steps. It is called first, so bad data or a missing
-    encoder leaves the folder as it was.
+    encoder leaves the folder as it was. `files` then says what became of each input.
     """
     earlier = check_folder(out, command, settings, overwrite)
     done = earlier and earlier.get("finished") == earlier["fingerprint"] and (out / MODEL).exists()
@@ -106,7 +110,20 @@ def train_in(
         )
     if not done:
         method, steps = build()
-        stale = [MODEL, CHECKPOINT, LOG] if overwrite else []
+        stale = [CHECKPOINT, LOG] if overwrite else []
         with open_folder(out, command, settings, overwrite=overwrite, remove=stale) as folder:
+            if overwrite and (out / MODEL).exists():  # hours of training are not lost to one option
+                folder.set_aside(MODEL, "replaced")
+            if files:
+                write_inventory(folder, rows := files())
+                log.info("%s; %s lists them.", counts_text(rows, "learnt from"), INVENTORY)
+                failed = [row for row in rows if row["status"] == FAILED]
+                folder.save_record(
+                    failures=list(
+                        {
+                            row["reason"]: f"{row['file']}: {row['reason']}" for row in failed
+                        }.values()
+                    )
+                )
             run_training(method, folder, steps, device)
     return open_run(out)

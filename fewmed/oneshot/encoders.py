@@ -42,7 +42,12 @@ class PatchEncoder:
             antialias=True,
         )
         (last,) = self.network.forward_intermediates(
-            imagenet_input(batch), 1, norm=True, intermediates_only=True
+            imagenet_input(
+                batch, self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
+            ),
+            1,
+            norm=True,
+            intermediates_only=True,
         )
         return {"patches": F.normalize(last[0].permute(1, 2, 0), dim=-1)}
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from ..jobs.results import Result, log
 from .catalogue import EXPERIMENTS
 from .report import provenance
 from .study import Job, Study
-from ..scans.files import StrPath, existing
+from ..scans.files import StrPath, as_path, existing
 
 # %% ../../nbs/reproduce/running.ipynb #70398cea
 def plan(study: Study, names: Sequence[str]) -> list[Job]:
@@ -199,6 +200,9 @@ def reproduce_results(
     - `strict`: raise `ValueError` if a run fails, in place of listing it in `failures`.
     """
     names = [names] if isinstance(names, str) else list(names or EXPERIMENTS)
+    if notebooks and not find_spec("papermill"):
+        raise OSError("--notebooks needs papermill: install fewmed with its extra, '.[notebooks]'")
+    out = as_path(out)
     data = [existing(path).resolve() if path else None for path in (chaos, camus)]
     study = Study(
         profile, Path(out).resolve(), data[0], data[1], folds, seeds, changes or {}, device

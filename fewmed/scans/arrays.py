@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from .axes import HANGINGS
+from .labelling import whole_labels
 from .loops import Loop, colour_loop, eight_bit
 from .pictures import picture_scan
-from .read import whole_labels
 from .scan import Array, Scan
 
 # %% ../../nbs/scans/arrays.ipynb #108b8b0c
@@ -53,11 +53,13 @@ def is_volume(array: Array) -> bool:
     return array.ndim == 3 and not _is_colour(array)
 
 
-def array_scan(array: Array, spacing_mm: SpacingMm, argument: str, name: str | None = None) -> Scan:
+def array_scan(
+    array: Array, spacing_mm: SpacingMm, argument: str, name: str | None = None, colour: bool = True
+) -> Scan:
     """A `(D, H, W)` array as a scan, or an `(H, W)` or `(H, W, 3)` one as a picture."""
     _check_numbers(array, argument, (2, 3), "(D, H, W), (H, W) or (H, W, 3)")
     values = np.asarray(array, np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="))
-    if not is_volume(array):
+    if array.ndim == 2 or (colour and _is_colour(array)):
         return picture_scan(
             values,
             name or argument,

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RIGHT', 'FRONT', 'HEAD', 'HANGINGS', 'THICK_SLICE_RATIO', 'GRID_TOLERANCE_VOXELS', 'Turn', 'turn_towards',
-           'acquisition_axis', 'plane_name', 'upright', 'turn_like', 'on_grid']
+           'acquisition_axis', 'plane_name', 'upright', 'turn_like', 'unsheared', 'on_grid']
 
 # %% ../../nbs/scans/axes.ipynb #eef8ae30
 from dataclasses import dataclass, replace
@@ -102,6 +102,21 @@ def _uncropped(part: Scan, grid: Scan) -> Scan:
     return Scan(np.pad(inside, list(zip(low, grid.shape - high))), affine, part.name)
 
 
+def unsheared(grid: Scan) -> Array:
+    """The affine that ITK gives a tilted-gantry CT: the same steps, with the slices square to each other."""
+    affine = grid.affine.copy()
+    normal = np.cross(affine[:3, 1], affine[:3, 2])
+    normal *= np.sign(normal @ affine[:3, 0]) / np.linalg.norm(normal)
+    affine[:3, 0] = normal * grid.spacing_mm[0]
+    return affine
+
+
+def _offsets(affine: Array, grid: Scan) -> Array:
+    """`(4, 8)`: how far, in voxels of `grid`, each corner lies from where it should."""
+    corners = np.array([[*c, 1] for c in product(*[(0, n - 1) for n in grid.shape])]).T
+    return np.asarray(np.linalg.solve(grid.affine, (affine - grid.affine) @ corners))
+
+
 def on_grid(labels: Scan, grid: Scan, *, cropped: bool = False) -> Array:
     """`labels`' voxels in the axis order of `grid`. Raises `ValueError` if the grids differ.
 
@@ -116,11 +131,12 @@ def on_grid(labels: Scan, grid: Scan, *, cropped: bool = False) -> Array:
             f"{labels.name} has {sizes[0]} voxels, which is not the grid of {grid.name} "
             f"({sizes[1]}); {advice}"
         )
-    corners = np.array([[*c, 1] for c in product(*[(0, n - 1) for n in grid.shape])]).T
-    shift_mm = (turned.affine - grid.affine) @ corners
-    if np.abs(np.linalg.solve(grid.affine, shift_mm)).max() > GRID_TOLERANCE_VOXELS:
+    offsets = [
+        _offsets(turned.affine, replace(grid, affine=own)) for own in (grid.affine, unsheared(grid))
+    ]
+    if np.abs(offsets).max(axis=(1, 2)).min() > GRID_TOLERANCE_VOXELS:
         raise ValueError(
-            f"{labels.name} lies up to {np.linalg.norm(shift_mm, axis=0).max():.1f} mm off the "
+            f"{labels.name} lies up to {np.linalg.norm(grid.affine @ offsets[0], axis=0).max():.1f} mm off the "
             f"grid of {grid.name}: their origin, spacing or direction differs; {advice}"
         )
     return turned.voxels

@@ -9,12 +9,14 @@ __all__ = ['check_dicom_seg', 'dicom_seg_bytes']
 import io
 from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom.valuerep import DA, TM
 
 from .. import __version__
-from .dicom import Series, in_order
+from .dicom import Series, frames_of
 from .scan import Scan
 from .structures import Structure
 
@@ -37,19 +39,46 @@ def check_dicom_seg() -> None:
         raise OSError("DICOM SEG needs highdicom: install fewmed with its extra, '.[exports]'")
 
 
+def _conform(source: pydicom.Dataset, first: pydicom.Dataset, step_mm: float) -> None:
+    """Mend, in memory, what scanners and anonymisers leave against the standard, which highdicom enforces."""
+    for tag in _MAY_BE_EMPTY:
+        source.setdefault(tag, "")
+    if source.PatientSex not in ("M", "F", "O"):
+        source.PatientSex = ""
+    for tag, form in [("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)]:
+        try:
+            form(source.get(tag))
+        except ValueError:
+            setattr(source, tag, "")
+    groups = [
+        *source.get("SharedFunctionalGroupsSequence", []),
+        *source.get("PerFrameFunctionalGroupsSequence", []),
+    ]
+    for measures in [own for group in groups for own in group.get("PixelMeasuresSequence", [])] or [
+        source
+    ]:
+        measures.SliceThickness = measures.get("SliceThickness") or round(step_mm, 5)
+    for tag in (
+        "ImageOrientationPatient",
+        "PixelSpacing",
+        "SliceThickness",
+    ):  # equal but for rounding
+        if tag in first:
+            source[tag] = first[tag]
+
+
 def dicom_seg_bytes(labels: Scan, series: Series, structures: Sequence[Structure]) -> bytes:
     """A segmentation that refers to the slices of `series`, from which `labels`' scan was read."""
     import highdicom as hd
     from pydicom.sr.codedict import codes
 
-    planes = in_order(series)
+    (planes,) = frames_of(series, Path(labels.name))
     sources = [
         pydicom.dcmread(path, stop_before_pixels=True, force=True)
         for path in dict.fromkeys(p.path for p in planes)
     ]
     for source in sources:
-        for tag in _MAY_BE_EMPTY:
-            source.setdefault(tag, "")
+        _conform(source, sources[0], float(labels.spacing_mm[0]))
     numbers = np.zeros(max(s.value for s in structures) + 1, np.uint8)
     numbers[[s.value for s in structures]] = np.arange(1, len(structures) + 1)
     frames = numbers[labels.voxels]

@@ -7,20 +7,25 @@ __all__ = ['LOOP_SUFFIXES', 'AS_STORED', 'Loop', 'eight_bit', 'colour_loop', 're
 
 # %% ../../nbs/scans/loops.ipynb #3cfa2f39
 import hashlib
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
-from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.processing import apply_color_lut
 
 from .axes import Turn, on_grid, turn_towards
-from .dicom import is_whole, looks_like_dicom, read_header, read_pixels
+from fewmed.scans.dicom_files import (
+    calibration_of,
+    dicom_decoding,
+    frame_values,
+    is_image,
+    read_header,
+    sop_class,
+)
 from fewmed.scans.files import (
     DICOM_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -32,10 +37,12 @@ from fewmed.scans.files import (
     existing,
     suffix,
 )
-from .pictures import read_mask_picture
-from .read import read_scan, whole_labels
+from .labelling import whole_labels
+from .pictures import mask_png_bytes, read_mask_picture
+from .read import is_dicom_file, read_scan
 from .scan import Array, Scan
-from .write import nifti_bytes
+from .video import Video
+from .write import nifti_bytes, planes_nifti_bytes
 
 # %% ../../nbs/scans/loops.ipynb #6a998141
 LOOP_SUFFIXES = (*PICTURE_SUFFIXES, *VOLUME_SUFFIXES, *DICOM_SUFFIXES, *VIDEO_SUFFIXES)
@@ -51,7 +58,9 @@ class Loop:
     spacing_mm: tuple[float, float] | None = None  # rows, columns
     frame_ms: float | None = None
     region: tuple[int, int, int, int] | None = None  # of the tissue: left, top, right, bottom
-    coloured: Array | None = field(default=None, repr=False)  # bool (T, H, W): not grey in the file
+    coloured: Array | None = field(
+        default=None, repr=False
+    )  # (T, H, W / 8): packed bits, 1 where not grey
     grid: Scan | None = field(default=None, repr=False)  # the volume file it came from
     turn: Turn = AS_STORED
     given_shape: tuple[int, ...] = ()  # of the array it came from, less any axis of colour
@@ -61,15 +70,19 @@ class Loop:
         """A hash of the frames."""
         return hashlib.sha256(np.ascontiguousarray(self.frames).data).hexdigest()[:24]
 
-    def label_file(self, labels: Array) -> tuple[str, bytes]:
-        """The ending and content of a file of `labels` `(T, H, W)` that overlays this loop's own."""
-        if self.grid:
-            return ".nii.gz", nifti_bytes(self.grid.holding(self.turn.undo(labels)))
-        if len(labels) == 1:
-            return ".png", cv2.imencode(".png", labels[0])[1].tobytes()
+    def mask_grid(self) -> Scan:
+        """The grid of its masks: a volume file's own, or else frames, rows and columns."""
         affine = np.eye(4)
         affine[:3, :3] = _PICTURE_AXES * [1, *(self.spacing_mm or (1, 1))]
-        return ".nii.gz", nifti_bytes(Scan(labels, affine))
+        return self.grid or Scan(self.frames, affine, self.name, picture=len(self.frames) == 1)
+
+    def label_file(self, labels: Sequence[Array] | Array) -> tuple[str, bytes]:
+        """The ending and content of a file of `labels`, one map a frame, that overlays this loop's own."""
+        if self.grid:
+            return ".nii.gz", nifti_bytes(self.grid.holding(self.turn.undo(np.stack(list(labels)))))
+        if len(labels) == 1:
+            return ".png", mask_png_bytes(labels[0])
+        return ".nii.gz", planes_nifti_bytes(self.mask_grid(), labels, np.uint8)
 
 
 def eight_bit(values: Array) -> Array:
@@ -83,14 +96,33 @@ def eight_bit(values: Array) -> Array:
     return values.round().astype(np.uint8)
 
 
-def colour_loop(frames: Any, name: str, **facts: Any) -> Loop:
+def _stacked(frames: Iterator[Array], name: str) -> Array:
+    """Frames in one array that grows as they come, so that a long loop is never in memory twice."""
+    first = next(frames)
+
+    def checked() -> Iterator[Array]:
+        for count, frame in enumerate(chain([first], frames), start=1):
+            check_size((count, *first.shape), Path(name))
+            yield frame
+
+    return np.fromiter(checked(), np.dtype((first.dtype, first.shape)))
+
+
+def colour_loop(frames: Iterable[Array], name: str) -> Loop:
     """`frames` yields `(H, W, 3)` RGB."""
-    grey, coloured = [], []
-    for frame in frames:
-        red, green, blue = cv2.split(frame := np.ascontiguousarray(frame))
-        grey.append(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))
-        coloured.append(cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue)) > 60)
-    return Loop(np.stack(grey), name, coloured=np.stack(coloured), **facts)
+    coloured = []
+
+    def grey() -> Iterator[Array]:
+        for frame in map(np.ascontiguousarray, frames):
+            red, green, blue = cv2.split(frame)
+            coloured.append(
+                np.packbits(
+                    cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue)) > 60, axis=-1
+                )
+            )
+            yield cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+
+    return Loop(_stacked(grey(), name), name, coloured=np.stack(coloured))
 
 
 def _read_picture(path: Path) -> Loop:
@@ -103,91 +135,41 @@ def _read_picture(path: Path) -> Loop:
 
 
 def _read_video(path: Path) -> Loop:
-    video = cv2.VideoCapture(str(path.resolve()))
-    try:
-        claimed = [
-            int(video.get(p))
-            for p in (cv2.CAP_PROP_FRAME_COUNT, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
-        ]
-        check_size(claimed, path)
-        rate, frames = video.get(cv2.CAP_PROP_FPS), (video.read()[1] for _ in range(claimed[0]))
-        with decoding(path, "a video"):
-            loop = colour_loop(
-                (f[..., ::-1] for f in frames if f is not None),
-                str(path),
-                frame_ms=1000 / rate if rate > 0 else None,
-            )
-            if len(loop.frames) < claimed[0] - 1:
-                raise ValueError(f"only {len(loop.frames)} of its {claimed[0]} frames decode")
-        return loop
-    finally:
-        video.release()
+    with decoding(path, "a video"), path.open("rb") as file:
+        video = Video(file)
+        return replace(colour_loop(video, str(path)), frame_ms=video.frame_ms)
 
 
-def _calibration(header: Any) -> dict[str, Any]:
-    """Pixel size from the largest 2-D tissue region, which is in cm, and the time between frames."""
-    wanted = {
-        "RegionSpatialFormat": 1,
-        "RegionDataType": 1,
-        "PhysicalUnitsXDirection": 3,
-        "PhysicalUnitsYDirection": 3,
-    }
-    regions = [
-        r
-        for r in header.get("SequenceOfUltrasoundRegions", [])
-        if all(r.get(k) == v for k, v in wanted.items())
-    ]
-    spacing = [float(step) for step in header.get("PixelSpacing") or (1, 1)]
-    box = None
-    if regions:
-        region = max(
-            regions, key=lambda r: r.get("RegionLocationMaxY1", 0) - r.get("RegionLocationMinY0", 0)
+def _frame_ms(header: Any) -> float | None:
+    steps = np.atleast_1d(header.get("FrameTimeVector") or [])[1:].astype(float)
+    rate = header.get("CineRate")
+    return (
+        float(
+            header.get("FrameTime") or (steps.mean() if steps.size else 1000 / rate if rate else 0)
         )
-        spacing = [10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX)]
-        left, top, right, bottom = (
-            region.get(f"RegionLocation{edge}", 0) for edge in ("MinX0", "MinY0", "MaxX1", "MaxY1")
-        )
-        if (
-            right > header.Columns or bottom > header.Rows
-        ):  # resized since, so the region says nothing
-            spacing, right = [0, 0], 0
-        right, bottom = min(right + 1, header.Columns), min(bottom + 1, header.Rows)
-        box = (left, top, right, bottom) if min(right - left, bottom - top) > 16 else None
-    steps, rate = np.atleast_1d(header.get("FrameTimeVector") or [])[1:], header.get("CineRate")
-    frame_ms = header.get("FrameTime") or (
-        steps.astype(float).mean() if steps.size else rate and 1000 / rate
+        or None
     )
-    known = min(spacing) > 0 and (bool(regions) or spacing != [1, 1])
-    return {
-        "region": box,
-        "spacing_mm": tuple(spacing) if known else None,
-        "frame_ms": float(frame_ms) if frame_ms else None,
-    }
 
 
 def _read_dicom(path: Path) -> Loop:
     header = read_header(path)
-    with decoding(path, "a DICOM picture"), warnings.catch_warnings(action="ignore"):
-        shape = int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns
-        check_size(shape, path)
-        # Both decoders turn YBR into RGB. GDCM has lossless JPEG, and applies palettes and inversion itself.
-        own = get_decoder(header.file_meta.TransferSyntaxUID).is_available
-        pixels, facts = (
-            header.pixel_array if own else read_pixels(path, is_whole(path, header)),
-            _calibration(header),
+    if not is_image(header):
+        raise ValueError(f"{path}: is DICOM but no image ({sop_class(header).name})")
+    frames = frame_values(path, header)
+    first = next(frames)
+    frames = chain([first], frames)
+    if first.ndim == 2:
+        loop = Loop(eight_bit(_stacked(frames, str(path))), str(path))
+    elif first.dtype == np.uint8:
+        loop = colour_loop(frames, str(path))
+    else:  # a palette of 16 bits, of which some makers fill only the lower 8
+        shift = 8 if first.max() > 255 else 0
+        loop = colour_loop(((frame >> shift).astype(np.uint8) for frame in frames), str(path))
+    with dicom_decoding(path):
+        found = calibration_of(header)
+        return replace(
+            loop, spacing_mm=found.spacing_mm, region=found.region, frame_ms=_frame_ms(header)
         )
-        if own and header.PhotometricInterpretation == "PALETTE COLOR":
-            pixels = apply_color_lut(pixels, header)[..., :3]
-        pixels = eight_bit(pixels).reshape(*shape, -1)
-    if pixels.shape[-1] == 3:
-        return colour_loop(pixels, str(path), **facts)
-    return Loop(
-        255 - pixels[..., 0]
-        if own and header.PhotometricInterpretation == "MONOCHROME1"
-        else pixels[..., 0],
-        str(path),
-        **facts,
-    )
 
 # %% ../../nbs/scans/loops.ipynb #94922205
 def _widening(frames: Array) -> float:
@@ -217,7 +199,7 @@ def _from_volume(
         turns, key=lambda turn: uprightness(turn.apply(grid).voxels) + 0.02 * (turn is AS_STORED)
     )
     rows, columns = turn.apply(grid).spacing_mm[1:].tolist()
-    spacing = None if np.allclose([rows, columns], 1) else (rows, columns)
+    spacing = None if np.allclose([rows, columns], 1) or not grid.calibrated else (rows, columns)
     return Loop(
         np.ascontiguousarray(turn.apply(grid).voxels), str(path), spacing, grid=grid, turn=turn
     )
@@ -232,7 +214,7 @@ def read_loop(source: StrPath) -> Loop:
         return _read_video(path)
     if suffix(path) in VOLUME_SUFFIXES:
         return _from_volume(path, eight_bit, _widening)
-    if looks_like_dicom(path):
+    if is_dicom_file(path):
         return _read_dicom(path)
     raise ValueError(f"{path}: not an echo frame or loop; expected {', '.join(LOOP_SUFFIXES)}")
 

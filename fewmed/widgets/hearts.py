@@ -16,19 +16,20 @@ import ipywidgets
 import numpy as np
 from PIL import Image
 
-from ..drawing.hearts import HEART_LEGEND, heart_panel
+from ..drawing.hearts import HEART_LEGEND, heart_panel, without_text
 from ..drawing.overlays import sheet
 from ..echo.sector import find_sector
 from ..folders.files import Row
 from ..folders.output import OutputFolder, read_record
+from ..jobs.cohort import reopened
 from ..jobs.echo.check import echo_check, read_heart_masks
-from ..scans.files import StrPath
-from ..scans.loops import read_loop
+from ..jobs.echo.tables import checked_loop, mask_frames, write_echo_tables
+from ..scans.files import StrPath, existing
 from ..scans.scan import Array
 from .panel import Panel
 
 # %% ../../nbs/widgets/hearts.ipynb #0de0c973
-Loaded = tuple[Array | None, Array, Sequence[float] | None]  # frames, labels, spacing
+Loaded = tuple[Sequence[Array] | None, Array, Sequence[float] | None]  # frames, labels, spacing
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,12 @@ class _Frame:
     load: Callable[[], Loaded]
 
 
-def _segmented(folder: Path, item: Row) -> Loaded:
+def _segmented(folder: OutputFolder, item: Row) -> Loaded:
+    labels = mask_frames(folder, item)
     if "path" not in item:  # the run had a table of cases, and so kept no paths
-        return None, read_heart_masks(folder / item["files"][0]).frames, item["spacing_mm"]
-    loop = read_loop(item["path"])
-    sector = find_sector(loop, item["crop"], item["flip"])
-    labels = read_heart_masks(folder / item["files"][0], loop).frames[:, *sector.box]
-    return sector.frames, np.flip(labels, sector.flips), item["spacing_mm"]
+        return None, labels, item["spacing_mm"]
+    sector = find_sector(checked_loop(Path(item["path"])), item["crop"], item["flip"])
+    return sector, np.stack([sector.cut(own) for own in labels]), item["spacing_mm"]
 
 
 def _bare(path: str) -> Loaded:
@@ -67,8 +67,10 @@ def _frames(source: Path, rules: str) -> list[_Frame]:
             )
             for r in rows
         ]
-    items = OutputFolder(source, record := read_record(source), False, frozenset()).items()
-    loaders = {name: partial(_segmented, source, items[name]) for name in record["scans"]}
+    with reopened(source, read_record(source)) as folder:
+        names = dict.fromkeys(row["case"] for row in write_echo_tables(folder).rows)
+    items = folder.items()
+    loaders = {name: partial(_segmented, folder, items[name]) for name in names}
     return [
         _Frame(
             name,
@@ -86,7 +88,10 @@ class EchoBrowser(Panel):
     """`source` is an output folder of `echo segment`, or label files to check under `rules`."""
 
     def __init__(self, source: StrPath, rules: str = "strict") -> None:
-        self.frames, self._loaded = _frames(Path(source), rules), lru_cache(1)(lambda load: load())
+        self.frames, self._loaded = (
+            _frames(existing(source), rules),
+            lru_cache(1)(lambda load: load()),
+        )
         criteria = sorted({name for frame in self.frames for name in frame.faults})
         self.filter = ipywidgets.Dropdown(
             options=["all frames", *["any fault"] * bool(criteria), *criteria], description="Show"
@@ -122,7 +127,7 @@ class EchoBrowser(Panel):
             if self.filter.value in ("all frames", "any fault", name)
         ]
         panel = heart_panel(
-            None if images is None else images[frame.index],
+            None if images is None else without_text(images[frame.index], labels[frame.index]),
             labels[frame.index],
             "",
             arrows,

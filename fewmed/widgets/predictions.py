@@ -17,16 +17,20 @@ import numpy as np
 from PIL import Image
 
 from ..drawing.overlays import PALETTE, SliceViewer, sheet
+from ..folders.files import Row
 from ..folders.output import OutputFolder, read_record
 from ..jobs.cases import name_cases, read_case_table
-from ..jobs.scans.score import label_files
-from ..jobs.scans.volumes import mask_name, stored_structures
+from ..jobs.inventory import own_output
+from ..jobs.scans.truth import case_key, label_files, read_named
+from ..jobs.scans.volumes import judgements, stored_image, stored_structures
 from ..metrics import overlap
-from ..scans.exams import find_sources
-from ..scans.files import StrPath, case_of, existing
-from ..scans.read import read_labels, read_scan
+from ..scans.files import StrPath, existing, stem
+from ..scans.labelling import Labelling
+from ..scans.matching import check_shared, match_labels
+from ..scans.read import read_frames
 from ..scans.scan import Array, Scan
-from ..scans.structures import read_structures
+from ..scans.sources import find_scans
+from ..scans.structures import name_key
 from .panel import Panel
 
 # %% ../../nbs/widgets/predictions.ipynb #feff7959
@@ -43,7 +47,8 @@ class _Case:
 
 
 def mean_dice(pred: Array, truth: Array, values: Sequence[int]) -> float:
-    found = [dice for v in values if not np.isnan(dice := overlap(pred == v, truth == v).dice)]
+    """Over those of `values` that the truth has, since it need not have labelled them all."""
+    found = [overlap(pred == v, truth == v).dice for v in values if (truth == v).any()]
     return float(np.mean(found)) if found else np.nan
 
 
@@ -71,20 +76,33 @@ class PredictionBrowser(Panel):
         if not self.items:
             raise ValueError(f"{first}: holds no finished scan")
         self.structures = stored_structures(self.record)
-        self.truths = label_files(existing(truth)) if truth else {}
+        self.truths = label_files(existing(truth), list(map(case_key, self.items))) if truth else {}
+        if (
+            truth
+            and len(self.items) == 1
+            and not self.truths.keys() & map(case_key, self.items)
+            and self._is_one_case(existing(truth))
+        ):
+            self.truths = {case_key(name): existing(truth) for name in self.items}
+        if truth and not self.truths.keys() & map(case_key, self.items):
+            raise ValueError(
+                f"{truth}: no labels there are named like a scan of {first}, such as {next(iter(self.items))}"
+            )
         named = (
-            name_cases(find_sources(scans), self.items, read_case_table(cases) if cases else None)
+            name_cases(
+                find_scans(scans, self.record.get("series"), skip=own_output).sources,
+                self.items,
+                read_case_table(cases) if cases else None,
+            )
             if scans
             else []
         )
-        self.paths = {name: item.get("path") for name, item in self.items.items()} | {
-            case.name: case.source.path for case in named
-        }
+        self.sources = {case.name: case.source for case in named}
         order = sorted(
             self.items,
             key=lambda name: (
-                not self.items[name]["unlike_support"],
-                min(self.items[name]["confidence"].values(), default=1),
+                not self._judged(name)["unlike_support"],
+                min(self._judged(name)["confidence"].values(), default=1),
                 name,
             ),
         )
@@ -98,7 +116,21 @@ class PredictionBrowser(Panel):
             options=["fill", "contour", *(["errors"] if truth else [])], description="View"
         )
         self.worst, self._visited = ipywidgets.Button(description="Worst, then next"), 0
-        super().__init__([[self.case, self.structure], [self.slice, self.view, self.worst]])
+        self.frame = ipywidgets.IntSlider(description="Frame", max=0)
+        in_time = (
+            [self.frame] if any(len(judgements(item)) > 1 for item in self.items.values()) else []
+        )
+        super().__init__(
+            [[self.case, self.structure], [self.slice, *in_time, self.view, self.worst]]
+        )
+
+    def _is_one_case(self, truth: Path) -> bool:
+        """Whether `truth` is one label file, or a folder with a file for each structure."""
+        names = {name_key(s.name) for s in self.structures}
+        return truth.is_file() or any(name_key(stem(path)) in names for path in truth.iterdir())
+
+    def _judged(self, name: str) -> Row:
+        return judgements(self.items[name])[0]
 
     @property
     def values(self) -> list[int]:
@@ -106,24 +138,46 @@ class PredictionBrowser(Panel):
             [self.structure.value] if self.structure.value else [s.value for s in self.structures]
         )
 
-    def _labels(self, name: str, image: Scan | None) -> tuple[dict[str, Array], Array | None]:
-        paths = {method: folder / mask_name(name) for method, folder in self.folders.items()}
-        grid = image or read_labels(next(iter(paths.values())))
+    def _as_ours(self, labelling: Labelling) -> Array:
+        """Other labels under this run's values."""
+        matches = match_labels(self.structures, labelling.structures, by_value=labelling.numbered)
+        check_shared(matches)
+        pairs = [
+            (match.ours, labelling.mask(match.theirs.value))
+            for match in matches
+            if match.ours and match.theirs
+        ]
+        return Labelling.of_masks(labelling.grid, pairs).flat().voxels
+
+    def _labels(
+        self, name: str, image: Scan | None, frame: int = 0
+    ) -> tuple[dict[str, Array], Array | None]:
+        paths = {
+            method: folder / self.items[name]["files"][0] for method, folder in self.folders.items()
+        }
+        grid = image or read_named(next(iter(paths.values())))[0].grid
         masks = {
-            method: read_labels(path, grid).voxels
+            method: self._as_ours(read_named(path, grid)[frame])
             for method, path in paths.items()
             if path.exists()
         }
-        truth = self.truths.get(case_of(Path(mask_name(name))))
-        return masks, read_labels(truth, grid).voxels if truth else None
+        if (truth := self.truths.get(case_key(name))) is None:
+            return masks, None
+        return masks, self._as_ours(read_named(truth, grid)[frame])
 
     def _load(self, name: str) -> _Case:
-        if not self.paths[name]:
+        item, source = self.items[name], self.sources.get(name)
+        if source is None and "path" not in item:
             raise ValueError(
                 f"the run kept no path for {name}; pass scans=, and cases= if it had a table"
             )
-        image = read_scan(str(self.paths[name]), series=self.items[name].get("series"))
-        masks, truth = self._labels(name, image)
+        if source and not source.problem:
+            frames = source.frames()
+        else:
+            frames = stored_image(item | {"path": source.path} if source else item)
+        self.frame.max = len(frames) - 1
+        image = frames[self.frame.value]
+        masks, truth = self._labels(name, image, self.frame.value)
         dice = (
             {}
             if truth is None
@@ -140,8 +194,8 @@ class PredictionBrowser(Panel):
         """Each case and structure by its Dice, or without truth by its confidence."""
         if not self.truths:
             return sorted(
-                (item["confidence"].get(str(s.value), 1), name, s.value)
-                for name, item in self.items.items()
+                (self._judged(name)["confidence"].get(str(s.value), 1), name, s.value)
+                for name in self.items
                 for s in self.structures
             )
         maps = ((name, *self._labels(name, None)) for name in self.items)
@@ -158,8 +212,13 @@ class PredictionBrowser(Panel):
         about: dict[str, str] = next(iter(self.record["supports"]), {})
         if not all(role in about and Path(about[role]).exists() for role in ("image", "labels")):
             return None
-        image = read_scan(about["image"], series=self.record.get("series"))
-        return SliceViewer(image), read_structures(about["labels"], image)[0].voxels
+        frames = read_frames(about["image"], series=self.record.get("series"))
+        image, labelling = next(
+            pair
+            for pair in zip(frames, read_named(Path(about["labels"]), frames[0]))
+            if pair[1].structures
+        )
+        return SliceViewer(image), labelling.flat().voxels
 
     def respond(self, control: Any) -> None:
         if control is self.worst:
@@ -167,7 +226,7 @@ class PredictionBrowser(Panel):
                 self._visited % len(self._ranked)
             ]
             self._visited += 1
-        if control in (None, self.case, self.worst):
+        if control in (None, self.case, self.worst, self.frame):
             self.shown: _Case | None = None  # and it stays so if loading fails
             self.shown = self._load(self.case.value)
             self.slice.max = self.shown.viewer.count - 1
@@ -213,7 +272,8 @@ class PredictionBrowser(Panel):
         for method, mask in case.masks.items():
             plane = case.viewer.plane(mask, index)
             if truth is not None:
-                whole = np.nanmean([case.dice[method, value] for value in values])
+                known = [dice for value in values if not np.isnan(dice := case.dice[method, value])]
+                whole = np.mean(known) if known else np.nan
                 here = f"{mean_dice(plane, truth, values):.2f}".replace("nan", "-")
                 notes.append(f"{method}: Dice {here} here, {whole:.2f} in the scan")
             if truth is not None and self.view.value == "errors":
@@ -226,7 +286,7 @@ class PredictionBrowser(Panel):
                 panels.append(case.viewer.panel(index, plane, colours, method, fill))
         if truth is not None:
             panels.append(case.viewer.panel(index, truth, colours, "truth", fill))
-        item = self.items[self.case.value]
+        item = judgements(self.items[self.case.value])[self.frame.value]
         sure = (
             [f"confidence {min(item['confidence'][str(v)] for v in values):.2f}"]
             if item["confidence"]

@@ -7,7 +7,7 @@ __all__ = ['ScoredFrame', 'scored_frames', 'EchoBenchmark', 'benchmark_model', '
 
 # %% ../../../nbs/jobs/echo/benchmark.ipynb #eb799c33
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,15 +44,11 @@ def scored_frames(model: EchoModel, files: Sequence[FrameFile]) -> Iterator[Scor
     for file in progress(files, "scoring"):
         loop = read_loop(file.image)
         sector, truths = find_sector(loop), read_heart_masks(str(file.mask), loop).frames
-        single = replace(sector, shape=(1, *sector.shape[1:]))
-        labelled = np.flatnonzero(truths.any(axis=(1, 2)))
-        for index, probs in zip(labelled, model.probabilities(sector.frames[labelled])):
-            argmax, probs = at_size(probs, sector.frames.shape[1:])
-            verdict = guaranteed(sector.frames[index], argmax, probs)
-            image, plain, returned = (
-                single.on_full_frames(a[None])[0]
-                for a in (sector.frames[index], argmax, verdict.labels)
-            )
+        for index in np.flatnonzero(truths.any(axis=(1, 2))):
+            frame = sector[index]
+            argmax, probs = at_size(next(model.probabilities(frame[None])), frame.shape)
+            verdict = guaranteed(frame, argmax, probs)
+            image, plain, returned = map(sector.on_full_frame, (frame, argmax, verdict.labels))
             yield ScoredFrame(
                 file,
                 file.spacing_mm or loop.spacing_mm,
@@ -61,7 +57,7 @@ def scored_frames(model: EchoModel, files: Sequence[FrameFile]) -> Iterator[Scor
                 plain,
                 returned,
                 verdict.status,
-                model.has_seen(sector.frames[index]),
+                model.has_seen(frame),
             )
 
 

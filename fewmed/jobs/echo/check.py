@@ -7,6 +7,7 @@ __all__ = ['read_heart_masks', 'Checked', 'echo_check', 'Ejection', 'checked_spa
 
 # %% ../../../nbs/jobs/echo/check.ipynb #f6926ed4
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,19 @@ from ...folders.files import Row, progress
 from ...folders.output import open_folder
 from ..results import Result
 from ...judge2022.criteria import AnatomyReport, heart_labels, limits
-from ...scans.files import StrPath, as_list, existing, names_labels, output_names, walk
-from ...scans.loops import LOOP_SUFFIXES, Loop, read_label_loop
+from fewmed.scans.files import (
+    StrPath,
+    as_list,
+    as_path,
+    existing,
+    label_words,
+    natural_order,
+    output_names,
+)
+from ...scans.loops import Loop, read_label_loop, read_loop
 from ...scans.scan import Array
+from ...scans.sources import holds_heart_labels
+from ...scans.survey import survey
 
 # %% ../../../nbs/jobs/echo/check.ipynb #9727d98e
 def read_heart_masks(path: StrPath, image: Loop | None = None) -> Loop:
@@ -68,10 +79,24 @@ class Checked(Result):
 
 
 def _mask_files(source: StrPath) -> list[Path]:
-    if not Path(source).is_dir():
-        return [Path(source)]
-    files = list(walk(Path(source), LOOP_SUFFIXES))
-    return [file for file in files if names_labels(file.relative_to(source))] or files
+    """In a folder, the files that hold labels; or if none does, all, so that each says why not."""
+    if not (root := as_path(source)).is_dir():
+        return [root]
+    files = survey(root)
+    paths = sorted([*files.pictures, *files.volumes], key=natural_order)
+    masks = [
+        path
+        for path in paths
+        if holds_heart_labels(path)
+        or (label_words(path.relative_to(root)) and not _is_readable(path))
+    ]
+    return masks or paths
+
+
+def _is_readable(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return bool(read_loop(path))
+    return False
 
 
 def _fault_rows(report: AnatomyReport) -> Iterator[Row]:
@@ -101,6 +126,7 @@ def echo_check(
     - `overwrite`: replace other results there.
     """
     limits(rules, 1)
+    out = out and as_path(out)
     paths = [file for source in as_list(labels) for file in _mask_files(source)]
     result, pictures = Checked([], rules, folder=None if out is None else Path(out)), {}
     for path, name in progress(zip(paths, output_names(paths)), "checking", len(paths)):

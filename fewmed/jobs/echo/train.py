@@ -31,7 +31,7 @@ from ...judge2022.criteria import LV, anatomy_constraint
 from ...judge2022.critic import Constraint
 from ...judge2022.fitting import TrainingFrames
 from ...judge2022.settings import PAPER_ARMS, JudgeSettings
-from ...scans.files import StrPath, existing
+from ...scans.files import StrPath, as_path, existing
 from ...scans.loops import read_loop
 from ...scans.scan import Array
 from ...training.devices import choose_device
@@ -47,7 +47,7 @@ def _squares(file: FrameFile, size: int, with_mask: bool) -> Iterator[tuple[Arra
         if with_mask and file.mask
         else None
     )
-    for index, frame in enumerate(sector.frames):
+    for index, frame in enumerate(sector):
         mask = (
             on_square(masks[index], size, labels=True)
             if masks is not None and masks[index].any()
@@ -144,7 +144,7 @@ def echo_train(
         raise ValueError(
             f"{data}: the semi-supervised arm needs frames without labels; lower --labelled, or add some"
         )
-    check_start(start, out)
+    check_start(start, out := as_path(out))
     about = {"data": frames_fingerprint(files)}
     if start is None and s.arm not in ("teacher", "baseline"):
         if earlier := check_folder(Path(out), "echo train", None, overwrite):
@@ -269,7 +269,7 @@ def train_constrained(
     about |= {"constraint": _code_name(constraint), "discriminator_class": repr(discriminator)}
     # A copy is trained, so that the same call resumes after an interruption.
     run = _train(
-        Path(out),
+        as_path(out),
         about,
         s,
         lambda: (deepcopy(network), frames, constraint, deepcopy(discriminator)),

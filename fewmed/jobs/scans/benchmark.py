@@ -24,7 +24,7 @@ from ...folders.tables import read_table
 from ..results import Result
 from .methods import MethodOptions
 from ...metrics import bootstrap_interval
-from ...scans.files import StrPath
+from ...scans.files import StrPath, as_path
 from ...scans.scan import LazyScans, Scan, content_key
 
 # %% ../../../nbs/jobs/scans/benchmark.ipynb #5d8ff55a
@@ -285,7 +285,8 @@ def benchmark(
     - `seed`: the random seed.
     """
     check_protocol(protocol)
-    dataset, features = open_dataset(data), FeatureCache(None if cache is None else Path(cache))
+    out = out and as_path(out)
+    dataset, features = open_dataset(data), FeatureCache(None if cache is None else as_path(cache))
     others = None
     if compare is not None:
         others = _rows_to_compare(compare, protocol, compare_method)

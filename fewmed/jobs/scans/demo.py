@@ -18,7 +18,7 @@ from ...folders.output import open_folder
 from ..results import Result
 from .score import score
 from .segment import segment
-from ...scans.files import StrPath
+from ...scans.files import StrPath, as_path
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
@@ -64,7 +64,7 @@ def demo(
     """
     if count < 1:
         raise ValueError(f"the demo needs at least one phantom to segment, got {count}")
-    out, colours = Path(out), colours_of(list(PHANTOM_NAMES))
+    out, colours = as_path(out), colours_of(list(PHANTOM_NAMES))
     phantoms = [abdominal_phantom(seed + number) for number in range(1, count + 2)]
     with open_folder(out, "demo", {"count": count, "seed": seed}, overwrite=overwrite) as folder:
         paths = [

@@ -15,17 +15,16 @@ from ...fewshot.segmenter import Segmenter
 from ...fewshot.support import Support, infer_support
 from ...folders.files import Row, fingerprint, write_atomically
 from ...folders.output import OutputFolder
+from ..cases import frames_digest
 from fewmed.jobs.cohort import (
     Cohort,
+    check_same_image,
 )
-from .methods import MethodOptions, load_fitted, save_fitted
+from ..masks import changed_frames, is_edited, read_mask
+from .methods import MethodOptions, is_fitted_file, load_fitted, save_fitted
 from .reading import ScanReader
 from .supports import Supports, coloured
-from fewmed.jobs.scans.volumes import (
-    mask_name,
-)
-from ...scans.read import read_labels
-from ...scans.scan import Scan
+from ...scans.labels import read_labels
 from ...scans.structures import Structure, with_unnamed
 
 # %% ../../../nbs/jobs/scans/fitting.ipynb #c8bf65d6
@@ -42,19 +41,25 @@ class Plan:
 def edited_supports(cohort: Cohort, reader: ScanReader) -> list[Support]:
     """The corrected masks of this run's scans."""
     folder, supports = cohort.earlier, []
+    items = folder.items()
     for case in cohort.cases:
-        if not case.source.problem and folder.edited(mask_name(case.name)):
-            image = reader.read(case.source, again=True)
-            labels = read_labels(folder.path / mask_name(case.name), image)
-            supports.append(infer_support(image, labels, "all"))
+        item = items.get(case.name)
+        if item and not case.source.problem and is_edited(folder, item):
+            images = reader.read(case.source, again=True)
+            check_same_image(folder, case, item, frames_digest(images))
+            masks = read_mask(folder, item, images[0])
+            for image, labels, changed in zip(images, masks, changed_frames(item, masks)):
+                if changed and labels.voxels.any():
+                    supports.append(infer_support(image, read_labels(labels, image), "all"))
     if not supports:
         raise ValueError(f"{folder.path}: none of these scans has an edited mask to learn from")
     return supports
 
 
 def plan_to_fit(
-    segmenter: Segmenter, given: Supports, edits: Sequence[Support], unlabelled: Iterable[Scan]
+    segmenter: Segmenter, given: Supports, edits: Sequence[Support], unlabelled: Iterable[str]
 ) -> Plan:
+    """`unlabelled` holds the digests of the scans that the user named as such."""
     structures = with_unnamed(given.structures, (value for edit in edits for value in edit.values))
     settings = {
         **segmenter.settings(),
@@ -63,7 +68,7 @@ def plan_to_fit(
             for s in given.supports
         ],
         "edits": [support.labels.digest for support in edits],
-        "unlabelled": [scan.digest for scan in unlabelled],
+        "unlabelled": list(unlabelled),
         "names": [asdict(structure) for structure in given.structures],
     }
     return Plan(segmenter, coloured(structures), [*given.supports, *edits], settings)
@@ -107,6 +112,10 @@ class Fitting:
         if self.save.is_dir() or self.save.resolve() in map(Path.resolve, inputs):
             raise FileExistsError(
                 f"{self.save}: is a folder or an input of this run; choose another --save"
+            )
+        if self.save.exists() and not is_fitted_file(self.save):
+            raise FileExistsError(
+                f"{self.save}: exists, and is no fitted segmenter; choose another --save"
             )
         if self.save.exists() and not self.cohort.earlier.overwrite:
             is_own = self.stored.exists() and self.stored.read_bytes() == self.save.read_bytes()

@@ -14,7 +14,7 @@ from ...datasets.chaos import find_patients, prepare_patient
 from ...folders.files import json_text, progress
 from ...folders.output import open_folder
 from ..results import Result
-from ...scans.files import StrPath, existing
+from ...scans.files import StrPath, as_path, existing
 from ...scans.write import nifti_bytes
 
 # %% ../../../nbs/jobs/scans/prepare.ipynb #faecb726
@@ -36,6 +36,7 @@ def prepare_chaos(source: StrPath, dest: StrPath, *, overwrite: bool = False) ->
     - `dest`: the folder for the data set.
     - `overwrite`: replace other results there.
     """
+    source, dest = existing(source), as_path(dest)
     patients, result = find_patients(existing(source)), Prepared([], Path(dest))
     with open_folder(
         Path(dest), "prepare chaos", {"source": Path(source).resolve()}, overwrite=overwrite

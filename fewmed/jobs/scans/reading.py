@@ -14,11 +14,12 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from ...fewshot.segmenter import MAX_UNLABELLED
-from ..cases import place_of
-from ...scans.exams import Source
+from ..cases import frames_digest, place_of
 from ...scans.files import spread_evenly
 from ...scans.intensity import intensity_curve
+from ...scans.labelling import looks_like_labels
 from ...scans.scan import LazyScans, Scan
+from ...scans.sources import HOLDS_LABELS, Source
 
 # %% ../../../nbs/jobs/scans/reading.ipynb #88176cd4
 HELD_BYTES = 2**30
@@ -33,54 +34,76 @@ def _on_disk(scan: Scan) -> Scan:
 
 def _key(source: Source) -> tuple[str, str]:
     """One exam's folder may hold several series."""
-    return place_of(
-        source
-    ), f"{source.series.planes[0].path}:{source.series.planes[0].frame}" if source.series else ""
+    first = source.series.planes[0] if source.series else None
+    return place_of(source), f"{first.path}:{first.frame}" if first else ""
 
 
 class ScanReader:
-    """Reads scans, and holds those that the `pool` may use."""
+    """Reads each source as a list of frames, and holds those that the `pool` may use.
 
-    def __init__(self, pool: Sequence[Source]) -> None:
-        self._pool = spread_evenly(pool, MAX_UNLABELLED)
+    With `flat_images`, the images are expected to look like labels, as drawings do.
+    """
+
+    def __init__(self, pool: Sequence[Source] = (), flat_images: bool = False) -> None:
         self.pool_size = min(len(pool), MAX_UNLABELLED)  # at most
+        self.flat_images = flat_images
+        self._pool = spread_evenly(pool, MAX_UNLABELLED)
         self._wanted = {_key(source) for source in self._pool[:MAX_UNLABELLED]}
-        self._held: dict[tuple[str, str], Scan | OSError | ValueError] = {}
+        self._held: dict[tuple[str, str], list[Scan] | OSError | ValueError] = {}
         self._room = HELD_BYTES
 
-    def hold(self, source: Source, scan: Scan) -> None:
-        """Keep a scan that has been read."""
-        self._room -= scan.voxels.nbytes
+    def hold(self, source: Source, frames: list[Scan]) -> None:
+        """Keep what has been read."""
+        self._room -= sum(frame.voxels.nbytes for frame in frames)
         with suppress(OSError):  # with no room on disk either, it is read again
-            self._held[_key(source)] = scan if self._room > 0 else _on_disk(scan)
+            self._held[_key(source)] = (
+                frames if self._room > 0 else [_on_disk(frame) for frame in frames]
+            )
 
-    def read(self, source: Source, *, again: bool = False) -> Scan:
-        """The scan, which is refused if it is blank. `again` says that it will be asked for again."""
-        place = _key(source)
-        if source.problem or place not in self._held:
-            try:
-                scan = source.read()
-                intensity_curve(scan)
-            except (OSError, ValueError) as error:
-                self._held[place] = error
-                raise
-            if (again or place in self._wanted) and not source.scan:
-                self.hold(source, scan)
-            return scan
-        if isinstance(held := self._held[place], Exception):
-            raise held
-        return held
+    def _checked(self, source: Source) -> list[Scan]:
+        frames = source.frames()
+        intensity_curve(frames[0])  # refuses a blank scan
+        if source.in_folder and not self.flat_images and looks_like_labels(frames[0].voxels):
+            raise ValueError(f"{source.path}: {HOLDS_LABELS}")
+        return frames
+
+    def read(self, source: Source, *, again: bool = False) -> list[Scan]:
+        """`again` says that it will be asked for again."""
+        key = _key(source)
+        if source.problem:
+            raise ValueError(source.problem)
+        if key in self._held:
+            if isinstance(held := self._held[key], Exception):
+                raise held
+            return held
+        try:
+            frames = self._checked(source)
+        except (OSError, ValueError) as error:
+            self._held[key] = error.with_traceback(None)
+            raise
+        if (again or key in self._wanted) and not source.scan:
+            self.hold(source, frames)
+        return frames
+
+    def digest(self, source: Source) -> str:
+        return frames_digest(self.read(source))
 
     def pool(self, supports: Sequence[Scan]) -> LazyScans:
         """Up to 20 different scans of the pool that can be read and are none of `supports`."""
         seen = {scan.digest for scan in supports}
-        chosen: list[Source] = []
+        fresh: list[tuple[Source, list[int]]] = []
         for source in self._pool:
             with suppress(OSError, ValueError):  # reported when its own turn comes
-                digest = self.read(source, again=True).digest
-                if digest not in seen:
-                    chosen.append(source)
-                seen.add(digest)
-            if len(chosen) == MAX_UNLABELLED:
+                digests = [frame.digest for frame in self.read(source, again=True)]
+                if new := [index for index, digest in enumerate(digests) if digest not in seen]:
+                    fresh.append((source, new))
+                seen.update(digests)
+            if len(fresh) == MAX_UNLABELLED:
                 break
-        return LazyScans(lambda index: self.read(chosen[index]), len(chosen))
+        # Time series share the places, and each starts at another frame.
+        each = MAX_UNLABELLED // max(len(fresh), 1)
+        chosen = []
+        for rank, (source, frames) in enumerate(fresh):
+            rolled = np.roll(frames, -rank * len(frames) // len(fresh)).tolist()
+            chosen += [(source, frame) for frame in spread_evenly(rolled, each)[:each]]
+        return LazyScans(lambda index: self.read(chosen[index][0])[chosen[index][1]], len(chosen))

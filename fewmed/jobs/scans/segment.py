@@ -6,23 +6,22 @@
 __all__ = ['segment']
 
 # %% ../../../nbs/jobs/scans/segment.ipynb #2dd3d435
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...drawing.overlays import png_bytes, scan_sheet
 from ...fewshot.cache import FeatureCache
 from ...fewshot.segmenter import Segmenter
 from ...fewshot.support import Support
 from ...folders.executor import Failure, attempt, prefetched, run_all
-from ...folders.files import Row
+from ...folders.files import Row, fingerprint
 from ...folders.output import OutputFolder, open_folder
-from ..cases import Case
+from ..cases import Case, frames_digest
 from fewmed.jobs.cohort import (
     Cohort,
     Outputs,
@@ -33,25 +32,31 @@ from fewmed.jobs.cohort import (
     unfinished,
     write_outputs,
 )
+from ..inventory import INVENTORY, own_output
+from ..masks import grid_record, labels_digest, mask_path, read_mask
 from ..results import log
 from .fitting import Fitting, Plan, edited_supports, plan_from_file, plan_to_fit
+from .measuring import measure, overview
 from .methods import MethodOptions
 from .reading import ScanReader
 from .supports import Pair, ScanLike, Slices, Supports, read_supports
 from fewmed.jobs.scans.volumes import (
     Segmentation,
+    judgements,
     mask_name,
+    stored_image,
     structures_in,
-    volumes_ml,
     write_volumes,
 )
-from ...scans.arrays import SpacingMm, array_scan
+from ...scans.arrays import SpacingMm, array_scan, is_volume
 from ...scans.dicom import series_grid
 from ...scans.dicom_seg import check_dicom_seg, dicom_seg_bytes
-from ...scans.exams import Source, find_sources
-from ...scans.files import StrPath, as_list
-from ...scans.read import read_labels
+from ...scans.files import StrPath, as_list, as_path
+from ...scans.labelling import looks_like_labels
+from ...scans.pictures import mask_png_bytes
+from ...scans.read import only_frame
 from ...scans.scan import Scan
+from ...scans.sources import Found, Source, find_scans
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
@@ -71,37 +76,54 @@ def _check_arrays(images: Sequence[Any], spacing_mm: SpacingMm) -> None:
     arrays = [image for image in images if isinstance(image, np.ndarray)]
     if spacing_mm is not None and not arrays:
         raise ValueError("spacing_mm is for arrays; a file or a Scan has its own spacing")
-    if len(arrays) < len(images) and any(array.ndim == 3 for array in arrays):
+    if len(arrays) < len(images) and any(map(is_volume, arrays)):
         raise ValueError(
             "an array has no orientation, so it cannot be matched with a file or a Scan; give the "
             "scans and supports all as arrays, or make each array a fewmed.Scan with its affine"
         )
 
 
-def _find(
-    inputs: Sequence[ScanLike],
-    argument: str,
-    given: Supports | None,
-    series: str | None,
-    spacing_mm: SpacingMm,
-) -> list[Source]:
-    """The scans that `inputs` stand for, less the supports' own label files."""
-    sources = []
-    for index, own in enumerate(inputs):
-        if isinstance(own, np.ndarray):
-            own = array_scan(own, spacing_mm, f"{argument}[{index}]", f"{argument}_{index}")
-        sources += find_sources(own, series, given.series if given else None)
-    labels = {Path(support.labels.name).resolve() for support in given.supports} if given else set()
-    return [source for source in sources if source.scan or source.path.resolve() not in labels]
+@dataclass(frozen=True)
+class _Search:
+    """How to look for scans like the supports."""
+
+    given: Supports | None
+    pictures: bool
+    series: str | None
+    spacing_mm: SpacingMm
+
+    def find(self, inputs: Sequence[ScanLike], argument: str) -> Found:
+        found = Found()
+        wanted = self.given.series if self.given else None
+        for index, own in enumerate(inputs):
+            if isinstance(own, np.ndarray):
+                own = array_scan(
+                    own, self.spacing_mm, f"{argument}[{index}]", f"{argument}_{index}"
+                )
+            found.extend(
+                find_scans(own, self.series, wanted, pictures=self.pictures, skip=own_output)
+            )
+        supports = self.given.supports if self.given else ()
+        labels = {Path(support.labels.name).resolve() for support in supports}
+        of_supports = [
+            s.path
+            for s in found.sources
+            if not s.scan and labels & {s.path.resolve(), s.path.resolve().parent}
+        ]
+        found.sources = [source for source in found.sources if source.path not in of_supports]
+        found.pass_over(of_supports, "holds a support's labels")
+        return found
 
 
 def _reader(given: Supports | None, pool: Sequence[Source]) -> ScanReader:
     """A reader that knows the supports' images already, since they are often among the scans."""
     if given is None:
-        return ScanReader([])
-    reader = ScanReader(pool)
-    for source, support in zip(given.sources, given.supports):
-        reader.hold(source, support.image)
+        return ScanReader()
+    reader = ScanReader(
+        pool, any(looks_like_labels(support.image.voxels) for support in given.supports)
+    )
+    for source, frames in given.images:
+        reader.hold(source, frames)
     return reader
 
 
@@ -109,31 +131,49 @@ def _input_paths(
     given: Supports | None, sources: Sequence[Source], others: Sequence[StrPath | None]
 ) -> list[Path]:
     """Every file that the run reads, and so must never write."""
-    paths = [source.path for source in sources] + [Path(path) for path in others if path]
+    paths = [source.path for source in sources] + [as_path(path) for path in others if path]
     for support in given.supports if given else ():
         paths += [Path(support.image.name), Path(support.labels.name)]
     return paths
 
 # %% ../../../nbs/jobs/scans/segment.ipynb #5ad880a4
 def _outputs(
-    case: Case, scan: Scan, segmenter: Segmenter, structures: Sequence[Structure]
+    case: Case, frames: Sequence[Scan], segmenter: Segmenter, structures: Sequence[Structure]
 ) -> Outputs:
-    labels = segmenter.predict(scan)
-    note = "UNLIKE THE SUPPORT" if labels.unlike_support else "model-labelled"
-    names = {s.value: s.title for s in structures}
-    colours = {s.value: s.colour for s in structures if s.colour}
-    sheet = scan_sheet(scan, labels.voxels, names, f"{case.name}: {note}", colours)
-    files = {mask_name(case.name): nifti_bytes(labels), f"{case.name}.png": png_bytes(sheet)}
-    item = {
-        "digest": scan.digest,
-        "structures": list(map(asdict, structures)),
-        "volumes_ml": volumes_ml(labels),
-        "confidence": {value: round(sure, 3) for value, sure in labels.confidence.items()},
-        "unlike_support": labels.unlike_support,
-        "has_volume": scan.calibrated and not scan.picture,
+    """A time series is segmented frame by frame."""
+    first = frames[0]
+    if first.picture and not segmenter.pictures:
+        raise ValueError(
+            f"{first.name}: is a flat picture or one DICOM slice, but the support is a volume; "
+            "pass a whole scan"
+        )
+    masks = [segmenter.predict(frame) for frame in frames]
+    content = mask_png_bytes(masks[0].voxels[0]) if first.picture else nifti_bytes(*masks)
+    note = "UNLIKE THE SUPPORT" if masks[0].unlike_support else "model-labelled"
+    title = f"{case.name}{', frame 0' if len(frames) > 1 else ''}: {note}"
+    files = {
+        mask_name(case.name, first.picture): content,
+        f"{case.name}.png": overview(title, first, masks[0], structures),
     }
-    if scan.picture:
-        item["shape"] = scan.shape[1:]
+    judged = [
+        {
+            "confidence": {value: round(sure, 3) for value, sure in mask.confidence.items()},
+            "unlike_support": mask.unlike_support,
+            "stages": mask.stages,
+        }
+        for mask in masks
+    ]
+    item = {
+        "digest": frames_digest(frames),
+        "grid": grid_record(first),
+        "structures": list(map(asdict, structures)),
+        "labels_digests": [labels_digest(mask.voxels) for mask in masks],
+        "judged": judged,
+        "measured": [measure(mask, frame) for mask, frame in zip(masks, frames)],
+        "measured_file": fingerprint(content),
+        "saw_image": True,
+        "edited": False,
+    }
     return Outputs(files, item)
 
 
@@ -144,9 +184,9 @@ def _loaded_once(
     return options.load(fitted)
 
 
-def _on_worker(case: Case, fitted: Path, options: MethodOptions) -> Outputs:
+def _on_worker(case: Case, fitted: Path, options: MethodOptions, flat_images: bool) -> Outputs:
     segmenter, structures = _loaded_once(fitted, fitted.stat().st_mtime_ns, options)
-    return _outputs(case, ScanReader([]).read(case.source), segmenter, structures)
+    return _outputs(case, ScanReader((), flat_images).read(case.source), segmenter, structures)
 
 
 def _segmented(
@@ -159,8 +199,17 @@ def _segmented(
 ) -> Iterable[tuple[Case, Outputs | Failure]]:
     """Each case's outputs as they are made, in this process or on workers."""
     if cluster or workers > 1:
-        work = partial(_on_worker, fitted=fitting.stored.resolve(), options=options)
-        return run_all(work, todo, workers=workers, cluster=cluster)
+        work = partial(
+            _on_worker,
+            fitted=fitting.stored.resolve(),
+            options=options.absolute(),
+            flat_images=reader.flat_images,
+        )
+        sent = {Case(case.name, case.source.absolute()): case for case in todo}
+        return (
+            (sent[case], outputs)
+            for case, outputs in run_all(work, list(sent), workers=workers, cluster=cluster)
+        )
     compute = partial(
         _outputs, segmenter=fitting.plan.segmenter, structures=fitting.plan.structures
     )
@@ -190,7 +239,7 @@ def _announce(todo: Sequence[Case], cohort: Cohort) -> None:
     for case in todo:
         if case.source.series:
             log.info("%s: series %s", case.source.path, case.source.series)
-    for _, message in cohort.failures:
+    for message in cohort.failures:
         log.info("Skipping %s", message.splitlines()[0].split(";")[0])
 
 
@@ -199,21 +248,40 @@ def _write_dicom_seg(folder: OutputFolder, case: Case) -> None:
     series = case.source.series
     if series is None:
         raise ValueError(f"{case.source.path}: is not DICOM, so it gets no DICOM SEG")
-    labels = read_labels(folder.path / mask_name(case.name), series_grid(series, case.source.path))
-    structures = structures_in(folder.items()[case.name], labels)
-    folder.rebuild(f"{case.name}_seg.dcm", dicom_seg_bytes(labels, series, structures))
+    item, grid = folder.item(case.name), series_grid(series, case.source.path)
+    labels = only_frame(read_mask(folder, item, grid))
+    folder.rebuild(f"{case.name}_seg.dcm", dicom_seg_bytes(labels, series, structures_in(item)))
 
 
-def _summarise(folder: OutputFolder, plan: Plan, cohort: Cohort, dicom_seg: bool) -> Segmentation:
-    result = write_volumes(folder)
+def _record_stages(folder: OutputFolder, finished: Collection[str]) -> None:
+    """Say in `run.json` which stage of the method gave each structure of each scan."""
+    stages = {
+        name: judgements(item)[0].get("stages")
+        for name, item in sorted(folder.items().items())
+        if name in finished and not item["edited"]
+    }
+    folder.save_record(stages={name: own for name, own in stages.items() if own})
+
+
+def _summarise(
+    folder: OutputFolder, plan: Plan, cohort: Cohort, reader: ScanReader, dicom_seg: bool
+) -> Segmentation:
+    sources = {case.name: case.source for case in cohort.cases}
+    result = write_volumes(
+        folder,
+        lambda item: (
+            reader.read(sources[item["name"]]) if item["name"] in sources else stored_image(item)
+        ),
+    )
     finished = set(result.scans)
+    _record_stages(folder, finished)
     for name, content in label_tables(plan.structures).items():
         if (folder.path / name).resolve() not in folder.inputs:
             folder.rebuild(name, content)
     stale = [
         name
-        for name in folder.items().keys() - finished
-        if (folder.path / mask_name(name)).exists()
+        for name, item in folder.items().items()
+        if not folder.current(item) and name not in finished and mask_path(folder, item).exists()
     ]
     if stale:
         log.warning(
@@ -258,7 +326,8 @@ def segment(
     """Segment, in each of `scans`, every structure that the `supports` have labelled.
 
     - `scans`: files, DICOM folders, folders of either, `Scan`s, or NumPy arrays. An array is
-      `(slice, row, column)` or `(row, column)`. It has no orientation, so all arrays must lie alike.
+      `(slice, row, column)`, or a picture `(row, column)` with or without a last axis of RGB. It
+      has no orientation, so all arrays must lie alike.
     - `supports`: the labelled examples, a list of `(image, labels)` in any of those forms.
     - `out`: the folder for masks, pictures and `volumes.csv`; the same call again continues in it.
       Without it, nothing is left on disk.
@@ -305,26 +374,31 @@ def segment(
 
     with output_place(out) as place:
         # Find and read.
+        cache = FeatureCache(place / ".fewmed" / "features" if keep_features and out else None)
         given = (
             read_supports(supports, labelled_slices, tables, series, spacing_mm)
             if supports
             else None
         )
-        sources = _find(scans, "scans", given, series, spacing_mm)
-        pool = _find(unlabelled, "unlabelled", given, series, spacing_mm)
-        cohort = find_cohort("segment", sources, place, cases, overwrite)
-        reader = _reader(given, pool or [case.source for case in cohort.cases])
+        plan = None if given else plan_from_file(as_path(str(fitted)), options, cache)
+        pictures = (
+            plan.segmenter.pictures
+            if plan
+            else given is not None and given.supports[0].image.picture
+        )
+        search = _Search(given, pictures, series, spacing_mm)
+        found, pool = search.find(scans, "scans"), search.find(unlabelled, "unlabelled").sources
+        reader = _reader(given, pool or [source for source in found.sources if not source.problem])
+        cohort = find_cohort("segment", found, place, cases, overwrite, reader.digest)
         require_one_readable(cohort.cases, lambda case: reader.read(case.source, again=True))
 
         # Plan.
-        cache = FeatureCache(place / ".fewmed" / "features" if keep_features and out else None)
         if given:
             edits = edited_supports(cohort, reader) if use_edits else []
-            plan = plan_to_fit(options.choose(cache), given, edits, map(reader.read, pool))
-        else:
-            plan = plan_from_file(Path(str(fitted)), options, cache)
-        fitting = Fitting(plan, cohort, None if save is None else Path(save), use_edits)
-        inputs = _input_paths(given, sources, [*tables, cases, fitted])
+            plan = plan_to_fit(options.choose(cache), given, edits, map(reader.digest, pool))
+        assert plan is not None
+        fitting = Fitting(plan, cohort, None if save is None else as_path(save), use_edits)
+        inputs = _input_paths(given, found.sources, [*tables, cases, fitted])
         fitting.check_save(inputs)
 
         # Fit, segment and write.
@@ -337,14 +411,15 @@ def segment(
             may_differ=fitting.may_differ(),
         ) as folder:
             folder.check("volumes.csv")
+            folder.check(INVENTORY)
             _record(folder, plan, cohort, series)
-            todo = unfinished(folder, cohort, lambda case: reader.read(case.source).digest)
+            todo = unfinished(folder, cohort, lambda case: reader.digest(case.source))
             _announce(todo, cohort)
             with cache.keeping() if given else nullcontext():
                 fitting.fit_or_continue(folder, reader, has_work=bool(todo))
                 fitting.store(for_workers=bool(cluster or workers > 1))
                 done = _segmented(todo, fitting, reader, options, workers, cluster)
                 write_outputs(folder, cohort, done, len(todo))
-            result = _summarise(folder, plan, cohort, dicom_seg)
+            result = _summarise(folder, plan, cohort, reader, dicom_seg)
             conclude(result, folder, cohort, result.scans, temporary=out is None)
     return result

@@ -21,9 +21,9 @@ from ...oneshot.examples import in_body, with_places
 from ...oneshot.settings import FAST
 from ...oneshot.view import view_of
 from ...scans.axes import turn_like, upright
-from ...scans.exams import find_sources
 from ...scans.files import StrPath, as_list
 from ...scans.scan import Array, Scan
+from ...scans.sources import find_scans
 from ...training.devices import choose_device, linear
 
 # %% ../../../nbs/jobs/scans/suggest.ipynb #b92873f1
@@ -89,7 +89,7 @@ def suggest(
     - `cache`: keeps encoded slices between calls.
     """
     done, candidates = (
-        [s for path in paths for s in find_sources(path, series)]
+        [s for path in paths for s in find_scans(path, series).sources]
         for paths in map(as_list, (labelled, scans))
     )
     sources = [

@@ -6,8 +6,7 @@
 __all__ = ['training_scans', 'train']
 
 # %% ../../../nbs/jobs/scans/train.ipynb #1bb91f97
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,14 +15,17 @@ from ...datasets.benchmarks import BTCV
 from ...datasets.folder import Dataset, open_dataset
 from ...fewshot.episodes import slices_without
 from ...fewshot.segmenter import Segmenter
-from ...folders.files import progress
+from ...folders.files import Row, progress
+from ..inventory import FAILED, file_row, with_passed_over
 from ..training import Run, check_start, train_in
 from ...kim2023.alpnet import learner_class, load_alpnet
 from ...kim2023.settings import KimSettings
 from ...kim2023.trainer import SelfSupervision
 from ...scans.axes import turn_like, upright
-from ...scans.files import StrPath, existing
+from ...scans.files import StrPath, as_path, existing
+from ...scans.intensity import intensity_curve
 from ...scans.scan import Mask, Scan, content_key, label_counts
+from ...scans.sources import HOLDS_LABELS
 from ...training.devices import choose_device
 from ...training.loop import Method
 from ...training.settings import import_class
@@ -51,19 +53,55 @@ def _held_out(
 
 
 def training_scans(
-    data: Dataset, cases: Sequence[str], held_out: Sequence[int] = ()
+    data: Dataset,
+    cases: Sequence[str],
+    held_out: Sequence[int] = (),
+    problems: dict[str, str] | None = None,
 ) -> Iterator[tuple[Scan, Mask | None]]:
-    """The scans, hung alike, each with the slices that show nothing of `held_out`."""
+    """The scans, hung alike, each with the slices that show nothing of `held_out`.
+
+    With `problems`, a scan that cannot be read is noted there, by its case, and the others go on.
+    """
     directions, unseen = None, set(held_out)
     for case in progress(cases, "preparing"):
-        image = data.image(case)
+        try:
+            image = data.image(case)
+            intensity_curve(image)  # refuses a blank scan
+        except (OSError, ValueError) as error:
+            if problems is None:
+                raise
+            problems[case] = str(error)
+            continue
         turn = upright(image) if directions is None else turn_like(image, directions)
         directions = turn.apply(image).directions if directions is None else directions
         labels = turn.apply(data.truth(case, image)).voxels if held_out else None
         unseen -= set() if labels is None else set(label_counts(labels))
         yield turn.apply(image), None if labels is None else slices_without(labels, held_out)
+    if directions is None:
+        raise ValueError("\n".join((problems or {}).values()))
     if unseen:
         raise ValueError(f"{data.folder}: no training scan has the held-out label {min(unseen)}")
+
+
+def _files(data: Dataset, cases: Sequence[str], problems: Mapping[str, str]) -> list[Row]:
+    """What became of each file in the data set's folder."""
+    rows = [
+        file_row(path, FAILED, "", source.problem)
+        for source in data.found.sources
+        if source.problem
+        for path in source.files
+    ]
+    for case in cases:
+        status = FAILED if case in problems else "learnt from"
+        rows += [
+            file_row(path, status, case, problems.get(case, "")) for path in data.source(case).files
+        ]
+    held_out = {
+        path: "is held out of this fold" for case in data.images for path in data.source(case).files
+    }
+    return with_passed_over(
+        rows, data.found.passed_over | held_out | dict.fromkeys(data.labels.values(), HOLDS_LABELS)
+    )
 
 
 class _OwnMethod:
@@ -96,6 +134,7 @@ def train(
     held_out: Sequence[int] = (),
     start: StrPath | None = None,
     method: str | None = None,
+    series: str | None = None,
     device: str | None = None,
     cache: StrPath | None = None,
     overwrite: bool = False,
@@ -103,7 +142,7 @@ def train(
 ) -> Run:
     """Train Kim et al.'s network on scans that need no labels.
 
-    - `data`: a folder of scans.
+    - `data`: a folder of scans or DICOM exams. One that cannot be read is listed in the `failures`.
     - `out`: the run's folder. The same call again resumes there.
     - `profile`: `"smoke"` (seconds), `"cpu"` (minutes) or `"paper"` (the published sizes; needs a GPU).
     - `fold`: leave out that fold's queries and support, so that it can be benchmarked.
@@ -111,13 +150,15 @@ def train(
     - `held_out`: those structures' label values.
     - `start`: a run whose model this one continues from.
     - `method`: your own `Segmenter`, as `"package:Class"`, to train in place of ALPNet.
+    - `series`: which series of a DICOM exam, by its number or part of its description.
     - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
     - `cache`: a folder for superpixels; by default inside `out`.
     - `overwrite`: replace another run in `out`.
     - `changes`: any setting in which to depart from the profile, as in `meta="maml"`.
     """
     KimSettings.of(profile, **changes)
-    dataset, where = open_dataset(data), choose_device(device)
+    out = as_path(out)
+    dataset, where = open_dataset(data, series), choose_device(device)
     settings = KimSettings.of(profile, **{"windowed_ct": dataset.names == BTCV.names, **changes})
     learner_class(settings.meta)
     check_start(start, out)
@@ -134,11 +175,13 @@ def train(
         else None
     )
 
+    problems: dict[str, str] = {}
+
     def build() -> tuple[Method, int]:
-        scans = training_scans(dataset, cases, hidden)
+        scans = training_scans(dataset, cases, hidden, problems)
         if own:
             return _OwnMethod(own(), [scan for scan, _ in scans], settings.seed), settings.steps
-        superpixels = Path(cache or Path(out, ".fewmed", "superpixels"))
+        superpixels = as_path(cache or out / ".fewmed" / "superpixels")
         return SelfSupervision(settings, scans, where, earlier, superpixels), settings.steps
 
     about = {
@@ -148,4 +191,12 @@ def train(
         "held_out": hidden,
         "start": earlier and state_hash(earlier[1]),
     }
-    return train_in(Path(out), "train", settings.model_dump() | about, build, where, overwrite)
+    return train_in(
+        out,
+        "train",
+        settings.model_dump() | about,
+        build,
+        where,
+        overwrite,
+        lambda: _files(dataset, cases, problems),
+    )

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 from ...fewshot.cache import FeatureCache
@@ -199,6 +200,8 @@ def convergence_step(losses: Sequence[float]) -> int:
 def _peak_memory_mb(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) / 2**20
+    if sys.platform == "win32":
+        return float(psutil.Process().memory_info().peak_wset / 2**20)
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
