@@ -102,9 +102,8 @@ def test_bad_folders_are_named(command, run, phantoms, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy")
     (copy / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-50])
     assert "model.safetensors: truncated" in command("benchmark", phantoms, "--model", copy).err
-    (copy / "run.json").write_text(
-        (run / "run.json").read_text().replace('"format": 1', '"format": 99')
-    )
+    record = json.loads((run / "run.json").read_text())
+    (copy / "run.json").write_text(json.dumps(record | {"format": 99}))
     assert "newer fewmed" in command("benchmark", phantoms, "--model", copy).err
 
 

@@ -30,7 +30,7 @@ from ..kim2023.settings import KimSettings
 class Job:
     name: str
     work: Callable[["Study", "Job"], Row] = field(compare=False)  # returns `rows`, and other facts
-    data: str  # "scans" or "echo"
+    data: str  # "scans" for CHAOS, "echo" for CAMUS, or the name of a folder in `cohorts`
     options: Mapping[str, Any] = field(compare=False)
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
     after: "Job | None" = None
@@ -62,6 +62,7 @@ class Study:
     seeds: int | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
     device: str | None = None
+    cohorts: Path | None = None
 
     def __post_init__(self) -> None:
         KimSettings.of(
@@ -92,10 +93,7 @@ class Study:
 
     @cached_property
     def scans(self) -> Dataset:
-        generated = self.hidden / "phantoms"
-        if self.chaos is None and not (generated / "dataset.json").exists():
-            write_phantoms(generated, 5, (7, 64, 64))
-        return open_dataset(self.chaos or generated)
+        return self.dataset("scans")
 
     @property
     def echo_folder(self) -> Path:
@@ -108,16 +106,35 @@ class Study:
     def frames(self) -> list[FrameFile]:
         return list_frames(self.echo_folder)
 
-    @cached_property
-    def _scans_key(self) -> str:
-        return self.scans.fingerprint()
+    def source(self, data: str) -> Path | None:
+        """The folder of a job's real data, if one was given."""
+        named = {"scans": self.chaos, "echo": self.camus}
+        return named[data] if data in named else self.cohorts and self.cohorts / data
+
+    def dataset(self, data: str) -> Dataset:
+        """CHAOS or a cohort. The phantoms stand in for any that was not given."""
+        folder = self.source(data)
+        if folder is None:
+            folder = self.hidden / "phantoms"
+            if not (folder / "dataset.json").exists():
+                write_phantoms(folder, 5, (7, 64, 64))
+        return open_dataset(folder)
 
     @cached_property
-    def _echo_key(self) -> str:
-        return frames_fingerprint(self.frames)
+    def _data_keys(self) -> dict[str, str]:
+        return {}
+
+    def _data_key(self, data: str) -> str:
+        if data not in self._data_keys:
+            self._data_keys[data] = (
+                frames_fingerprint(self.frames)
+                if data == "echo"
+                else self.dataset(data).fingerprint()
+            )
+        return self._data_keys[data]
 
     def key(self, job: Job) -> str:
-        data = self._scans_key if job.data == "scans" else self._echo_key
+        data = self._data_key(job.data)
         return fingerprint(
             [job.name, job.options, job.settings, data, job.after and self.key(job.after)]
         )
@@ -140,7 +157,7 @@ class Study:
             [round(v, 5) if isinstance(v := row.get(c), float) else v for c in columns]
             for row in found["rows"]
         ]
-        generated = (self.chaos if job.data == "scans" else self.camus) is None
+        generated = self.source(job.data) is None
         about = {
             "key": self.key(job),
             "profile": self.profile,
