@@ -10,6 +10,7 @@ from .jobs.echo.train import echo_train as echo_train
 from .jobs.echo.train import train_constrained as train_constrained
 from .jobs.scans.benchmark import benchmark as benchmark
 from .jobs.scans.demo import demo as demo
+from .jobs.scans.draft import Draft as Draft
 from .jobs.scans.methods import choose_segmenter as choose_segmenter
 from .jobs.scans.methods import load_fitted as load_fitted
 from .jobs.scans.methods import save_fitted as save_fitted
@@ -41,5 +42,6 @@ from .widgets.browse import browse as browse
 from .widgets.explorers import LossExplorer as LossExplorer
 from .widgets.explorers import SuperpixelExplorer as SuperpixelExplorer
 from .widgets.hearts import EchoBrowser as EchoBrowser
+from .widgets.labeller import label as label
 
 __version__: str

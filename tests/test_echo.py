@@ -139,9 +139,7 @@ def test_a_loop_on_a_screen_scores_as_the_clean_one(ok, loop, tmp_path):
     assert pd.read_csv(out / "biplane.csv").edv_ml[0] == pytest.approx(
         loops.edv_ml["screen"], abs=0.2
     )
-    assert (
-        fewmed.check_anatomy(pasted).valid.all() and "frame 0: " in fewmed.browse(out).caption.value
-    )
+    assert fewmed.check_anatomy(pasted).valid.all() and "frame 0: " in fewmed.browse(out).caption
 
 
 def test_nonsense_is_failed_and_a_flip_rescues_a_turned_view(ok, shared, loop, tmp_path):

@@ -74,7 +74,7 @@ def test_every_form_is_the_same_support_and_the_same_truth(forms, run, form):
     read = read_supports([(IMAGE, forms["slicer"]), (IMAGE, forms[form])])
     np.testing.assert_array_equal(read.supports[1].labels.voxels, LABELS.voxels)
     assert dice(run.folder / "p1_labels.nii.gz", forms[form]) == dict.fromkeys(NAMES.values(), 1)
-    assert "1.00 in the scan" in fewmed.browse(run, truth=forms[form]).caption.value
+    assert "1.00 in the scan" in fewmed.browse(run, truth=forms[form]).caption
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_sides_that_share_no_label_say_so_and_can_be_matched(command, ok, forms,
 
 def test_browse_with_a_part_of_the_truth_or_none_of_it(run, tmp_path):
     save(tmp_path / "liver/p1.nii.gz", LABELS.holding(LABELS.voxels * (LABELS.voxels == 1)))
-    assert "1.00 in the scan" in fewmed.browse(run, truth=tmp_path / "liver").caption.value
+    assert "1.00 in the scan" in fewmed.browse(run, truth=tmp_path / "liver").caption
     save(tmp_path / "other/p2.nii.gz", LABELS)
     with pytest.raises(ValueError, match="no labels there are named like a scan"):
         fewmed.browse(run, truth=tmp_path / "other")

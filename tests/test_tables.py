@@ -145,8 +145,9 @@ def test_a_time_series_gets_a_mask_and_a_volume_for_each_frame(quick, tmp_path, 
         row["frame"] for row in fewmed.score(mask, one_frame).rows
     } == {1}
     browser = fewmed.browse(result)
-    first, browser.frame.value = browser.image.value, 2
-    assert browser.image.value != first and "Error" not in browser.caption.value
+    first = browser.plane_0["image"]
+    browser.handle({"type": "choose", "name": "Frame", "index": 2})
+    assert browser.plane_0["image"] != first and not browser.message
 
 
 def test_pictures_of_any_size_and_depth_get_png_masks_and_areas(ok, quick, tmp_path):

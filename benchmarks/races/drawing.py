@@ -18,7 +18,7 @@ from fewmed.drawing.overlays import png_bytes, scan_sheet
 from fewmed.scans.scan import Array, Scan
 from fewmed.widgets.explorers import LossExplorer, SuperpixelExplorer
 from fewmed.widgets.hearts import EchoBrowser
-from fewmed.widgets.predictions import PredictionBrowser
+from fewmed.widgets.viewer import Viewer
 from races import SCAN_SHAPES
 
 
@@ -38,6 +38,11 @@ def _matplotlib(image: Array, labels: Array, rows: int, columns: int) -> dict[st
 def _moving(slider: Any, places: Sequence[int]) -> Work:
     upcoming = itertools.cycle(places)
     return lambda: setattr(slider, "value", next(upcoming))
+
+
+def _stepping(viewer: Viewer, slices: Sequence[int]) -> Work:
+    upcoming = itertools.cycle(slices)
+    return lambda: viewer.handle({"type": "move", "cursor": [next(upcoming), *viewer.cursor[1:]]})
 
 
 def _sheet(image: Scan, labels: Scan) -> bytes:
@@ -62,12 +67,10 @@ def races(folder: Path) -> Iterator[Race]:
         )
         (folder / f"masks {shape}" / "image_2_labels.nii.gz").write_bytes(support[1].read_bytes())
         browser = fewmed.browse(found, truth=data)
-        assert isinstance(browser, PredictionBrowser)
-        slider = browser.slice
         yield Race(
             "the prediction browser's slider",
             size(shape),
-            _moving(slider, range(middle - 1, middle + 2)),
+            _stepping(browser, range(middle - 1, middle + 2)),
             same(1, 3),
             10,
             9,
@@ -76,7 +79,7 @@ def races(folder: Path) -> Iterator[Race]:
         fewmed.echo_segment(
             write_echo_phantoms(folder / str(side), 1, side) / "images", out=folder / f"echo {side}"
         )
-        steps = _moving(EchoBrowser(folder / f"echo {side}").frame, range(4))
+        steps = _stepping(EchoBrowser(folder / f"echo {side}"), range(4))
         yield Race(
             "the echo browser's slider",
             size([side, side]),

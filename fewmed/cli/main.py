@@ -63,6 +63,9 @@ def reproduce(
     camus: Annotated[
         Path | None, Option(envvar="FEWMED_CAMUS", help="CAMUS, in any of its forms.")
     ] = None,
+    cohorts: Annotated[
+        Path | None, Option(envvar="FEWMED_COHORTS", help="A folder with the five other cohorts.")
+    ] = None,
     generated: Annotated[
         bool, Option("--generated", help="Use phantoms where no data set is given, as smoke does.")
     ] = False,

@@ -26,7 +26,7 @@ from fewmed.jobs.inventory import (
     with_passed_over,
     write_inventory,
 )
-from .masks import StoredMasks, is_edited, mask_path
+from .masks import StoredMasks, is_kept, mask_path
 from .results import Result, log
 from ..scans.files import StrPath, as_path
 from ..scans.scan import Array
@@ -52,6 +52,9 @@ class Cohort:
     earlier: OutputFolder
     with_paths: bool  # false where a table names the cases, since paths often name patients
     problems: dict[Case, str] = field(default_factory=dict)
+    fruitless: dict[str, str] = field(
+        default_factory=dict
+    )  # by name, why a case has only empty masks
 
     @property
     def cases(self) -> list[Case]:
@@ -71,6 +74,8 @@ class Cohort:
         for source, case in zip(self.found.sources, self.case_of_input):
             if self.holds_labels(case):
                 about = PASSED_OVER, "", HOLDS_LABELS
+            elif case.name in self.fruitless:
+                about = FAILED, case.name, self.fruitless[case.name]
             else:
                 about = (
                     FAILED if case in self.problems else "segmented",
@@ -112,7 +117,7 @@ def check_same_image(folder: OutputFolder, case: Case, item: Row, digest: str) -
     """Refuse to put the mask of this image where another image's is."""
     if digest == item["digest"]:
         return
-    was_replaced = case.place == item["place"] and not is_edited(folder, item)
+    was_replaced = case.place == item["place"] and not is_kept(folder, item)
     if not (was_replaced and folder.overwrite):
         advice = "choose another --out" + (", or pass --overwrite" if was_replaced else "")
         raise FileExistsError(
@@ -128,12 +133,12 @@ def _is_done(
     if item is None:
         return False
     whole = all((folder.path / name).exists() for name in item["files"])
-    edited = is_edited(folder, item)
-    if not edited and (folder.overwrite or not whole or not folder.current(item)):
+    kept = is_kept(folder, item)
+    if not kept and (folder.overwrite or not whole or not folder.current(item)):
         return False
     check_same_image(folder, case, item, digest(case))
-    if edited:
-        log.info("%s was edited, and is kept.", mask_path(folder, item))
+    if kept:
+        log.info("%s was edited or checked, and is kept.", mask_path(folder, item))
     if case.place != item["place"]:  # it has moved
         folder.update(
             folder.item(case.name) | _origin(case.source, "path" in item) | {"place": case.place}
@@ -202,7 +207,7 @@ def write_outputs(
         item = earlier.get(case.name)
         for name, content in outputs.files.items():
             is_mask = item is not None and name == item["files"][0]
-            if not (is_edited(folder, item) if item and is_mask else folder.edited(name)):
+            if not (is_kept(folder, item) if item and is_mask else folder.edited(name)):
                 folder.write(name, content)
         about = {"place": case.place, "files": list(outputs.files)}
         folder.finish(case.name, outputs.item | _origin(case.source, cohort.with_paths) | about)

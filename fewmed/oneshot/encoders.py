@@ -6,6 +6,7 @@
 __all__ = ['DEFAULT_ENCODER', 'PatchEncoder']
 
 # %% ../../nbs/oneshot/encoders.ipynb #c3c91153
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from ..fewshot.cache import FeatureCache, Features
 from ..scans.scan import Array
-from ..training.devices import frozen
+from ..training.devices import QuickAttention, frozen
 from ..training.pretrained import imagenet_input, timm_model, weights_hash
 
 # %% ../../nbs/oneshot/encoders.ipynb #1846b12c
@@ -25,33 +26,45 @@ DEFAULT_ENCODER = "timm/vit_small_patch14_dinov2.lvd142m"
 class PatchEncoder:
     """A timm vision transformer, by name or from a folder."""
 
-    def __init__(self, name: str, patches: int, device: torch.device, cache: FeatureCache) -> None:
-        self.patches, self.device, self.cache = patches, device, cache
-        self.network: Any = frozen(timm_model(name, dynamic_img_size=True), device)
+    def __init__(
+        self,
+        name: str,
+        patches: int,
+        device: torch.device,
+        cache: FeatureCache,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.name, self.patches, self.device, self.cache, self.dtype = (
+            name,
+            patches,
+            device,
+            cache,
+            dtype,
+        )
         self.weights = weights_hash(name)
 
+    @cached_property
+    def network(self) -> Any:
+        return frozen(timm_model(self.name, dynamic_img_size=True), self.device, self.dtype)
+
     def _encode(self, image: Array) -> Features:
-        scale = np.sqrt(self.patches / image.size)
-        size = [
-            max(2, round(n * scale)) * self.network.patch_embed.patch_size[0] for n in image.shape
-        ]
-        batch = F.interpolate(
-            torch.from_numpy(image).to(self.device)[None, None],
-            size,
-            mode="bilinear",
-            antialias=True,
-        )
-        (last,) = self.network.forward_intermediates(
-            imagenet_input(
-                batch, self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
-            ),
-            1,
-            norm=True,
-            intermediates_only=True,
-        )
-        return {"patches": F.normalize(last[0].permute(1, 2, 0), dim=-1)}
+        height, width = image.shape[:2]
+        scale = np.sqrt(self.patches / (height * width))
+        patch_px = self.network.patch_embed.patch_size[0]
+        size = [max(2, round(n * scale)) * patch_px for n in (height, width)]
+        channels = torch.from_numpy(np.atleast_3d(image)).to(self.device).permute(2, 0, 1)
+        batch = F.interpolate(channels[None], size, mode="bilinear", antialias=True)
+        trained = self.network.pretrained_cfg
+        batch = imagenet_input(batch, trained["mean"], trained["std"]).to(self.dtype)
+        with QuickAttention():
+            (last,) = self.network.forward_intermediates(
+                batch, 1, norm=True, intermediates_only=True
+            )
+        return {"patches": F.normalize(last[0].float().permute(1, 2, 0), dim=-1)}
 
     def __call__(self, image: Array) -> Tensor:
-        """Unit vectors `(rows, columns, C)` for a slice `(h, w)` in [0, 1]."""
-        found = self.cache.features(f"{self.weights}/{self.patches}", image, self._encode)
+        """Unit vectors `(rows, columns, C)` for a slice `(h, w)` or `(h, w, 3)` in [0, 1]."""
+        found = self.cache.features(
+            f"{self.weights}/{self.patches}/{self.dtype}", image, self._encode
+        )
         return found["patches"].to(self.device).float()

@@ -70,6 +70,8 @@ class Matcher:
     support_peaks: Tensor  # (K,): each structure's peak score in the supports themselves
 
     def _may_be_cut_off(self, view: View) -> bool:
+        if view.picture:
+            return False
         # Without SAM 2's opinion, a small patient is easily taken for a cut-off scan.
         short_mm = (0.8 if self.snapper else 0.65) * self.traits.length_mm
         narrow = view.field_mm2 < 0.6 * self.traits.field_mm2

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SAM_SURE', 'SAM_FAIRLY_SURE', 'WEAK_PEAK', 'FAINT_PEAK', 'FAINT_PEAK_FROM_SLICES', 'LEAST_FAMILIARITY',
-           'LEAST_PATCHES', 'Evidence', 'least_peak', 'familiarity']
+           'LEAST_PATCHES', 'LEAST_PICTURE_FAMILIARITY', 'Evidence', 'least_peak', 'familiarity']
 
 # %% ../../nbs/oneshot/quality.ipynb #1744ceee
 from dataclasses import dataclass
@@ -56,6 +56,7 @@ def least_peak(whole_support: bool) -> float:
 
 # %% ../../nbs/oneshot/quality.ipynb #16f1fbd1
 LEAST_FAMILIARITY, LEAST_PATCHES = 0.72, 20
+LEAST_PICTURE_FAMILIARITY = 0.6  # a picture has no slices of which to take the best
 
 
 def familiarity(features: Tensor, body: Tensor, known: Tensor) -> float:

@@ -10,6 +10,7 @@ __all__ = ['SNAPPER', 'INPUT_PX', 'LOGITS_PX', 'MAX_LOGIT', 'MAX_PIECES', 'MIN_P
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -22,7 +23,7 @@ from ..fewshot.cache import FeatureCache, Features
 from ..scans.files import decoding
 from ..scans.resample import resized
 from ..scans.scan import Array, Mask
-from ..training.devices import frozen
+from ..training.devices import QuickAttention, frozen
 from ..training.pretrained import imagenet_input, model_folder, weights_hash
 
 # %% ../../nbs/oneshot/snapping.ipynb #b8437aa4
@@ -56,7 +57,14 @@ class Outlines:
 
 
 class Snapper:
-    def __init__(self, device: torch.device, cache: FeatureCache) -> None:
+    def __init__(
+        self, device: torch.device, cache: FeatureCache, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self.device, self.cache, self.dtype = device, cache, dtype
+        self.weights = weights_hash(SNAPPER)
+
+    @cached_property
+    def network(self) -> Any:
         from transformers import Sam2Config, Sam2Model
         from transformers.utils import logging
 
@@ -81,16 +89,22 @@ class Snapper:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-        self.network: Any = frozen(network, device)
-        self.device, self.cache, self.weights = device, cache, weights_hash(SNAPPER)
+        return frozen(network, self.device, self.dtype)
 
     def _encode(self, image: Array) -> Features:
         square = F.interpolate(
-            torch.from_numpy(image).to(self.device)[None, None],
+            torch.from_numpy(np.atleast_3d(image)).to(self.device).permute(2, 0, 1)[None],
             (INPUT_PX, INPUT_PX),
             mode="bilinear",
         )
-        return dict(zip("012", self.network.get_image_embeddings(imagenet_input(square))))
+        with QuickAttention():
+            levels = self.network.get_image_embeddings(imagenet_input(square).to(self.dtype))
+        return dict(zip("012", levels))
+
+    def features(self, image: Array) -> list[Tensor]:
+        """The costly half of SAM 2, for a slice `(h, w)` or `(h, w, 3)` in [0, 1]."""
+        found = self.cache.features(f"{self.weights}/{INPUT_PX}/{self.dtype}", image, self._encode)
+        return [found[level].to(self.device, self.dtype) for level in "012"]
 
     def __call__(self, image: Array, masks: Sequence[Mask]) -> tuple[Tensor, Tensor]:
         """For each rough `(h, w)` mask of a slice: logits `(128, 128)`, and SAM's estimate of their IoU.
@@ -102,9 +116,8 @@ class Snapper:
         quality = torch.zeros(len(masks), device=self.device)
         if not (counts := [len(own) for own in boxes]) or not any(counts):
             return logits, quality
-        features = self.cache.features(f"{self.weights}/{INPUT_PX}", image, self._encode)
         found = self.network(
-            image_embeddings=[features[level].to(self.device).float() for level in "012"],
+            image_embeddings=self.features(image),
             input_boxes=torch.from_numpy(np.concatenate(boxes) * INPUT_PX).to(logits)[None],
             multimask_output=False,
         )

@@ -12,12 +12,26 @@ from .judge2022.diagrams import JUDGE_DIAGRAMS
 from .judge2022.results import JUDGE
 from .kim2023.diagrams import DIAGRAMS
 from .kim2023.results import KIM
+from .oneshot.calibration import CHECKS
+from .oneshot.cohort_results import COHORT_RESULTS
+from .oneshot.drafts import DRAFTS
 from .oneshot.results import ONE_SHOT
 from .report import Experiment
 
 # %% ../../nbs/reproduce/catalogue.ipynb #1ffb0417
 EXPERIMENTS: dict[str, Experiment] = dict(
     sorted(
-        {**KIM, **DIAGRAMS, **JUDGE, **JUDGE_DIAGRAMS, **ECHO_RECIPE, **ONE_SHOT, **CLAIMS}.items()
+        {
+            **KIM,
+            **DIAGRAMS,
+            **JUDGE,
+            **JUDGE_DIAGRAMS,
+            **ECHO_RECIPE,
+            **ONE_SHOT,
+            **CHECKS,
+            **COHORT_RESULTS,
+            **DRAFTS,
+            **CLAIMS,
+        }.items()
     )
 )

@@ -30,6 +30,14 @@ COLUMN_INCHES = 3.5
 COLOURS = [f"#{bytes(PALETTE[i]).hex()}" for i in (5, 6, 2, 3, 0, 1)]
 CREDITS = {
     "scans": "CHAOS: Kavur et al., Medical Image Analysis 69, 2021 (CC BY-NC-SA 4.0).",
+    "heart": "ACDC: Bernard et al., IEEE TMI 37(11), 2018 (CC BY-NC-SA 4.0).",
+    "hippocampus": "Medical Segmentation Decathlon: Antonelli et al., Nature Communications "
+    "13, 2022 (CC BY-SA 4.0).",
+    "brain": "MICCAI 2012 multi-atlas challenge: scans from the OASIS project, and labels provided by "
+    "Neuromorphometrics, Inc. (http://Neuromorphometrics.com/) under academic subscription (CC BY-NC 3.0).",
+    "fetal_head": "HC18: van den Heuvel et al., PLoS ONE 13(8), 2018 (CC BY 4.0).",
+    "blood_cells": "White blood cells: Zheng et al., Micron 107, 2018, with pictures from "
+    "Jiangxi Tecom (GPL-3.0).",
     "echo": "CAMUS: Leclerc et al., IEEE TMI 38(9), 2019 (CC BY-NC-SA 4.0).",
 }
 

@@ -169,6 +169,7 @@ def reproduce_results(
     out: StrPath,
     chaos: StrPath | None = None,
     camus: StrPath | None = None,
+    cohorts: StrPath | None = None,
     folds: Sequence[int] | None = None,
     seeds: int | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -187,6 +188,7 @@ def reproduce_results(
     - `profile`: `"smoke"` (seconds), `"cpu"` (minutes) or `"paper"` (the published sizes; needs a GPU).
     - `out`: the output folder. Runs that are finished there are not done again.
     - `chaos`, `camus`: the folders of those data sets.
+    - `cohorts`: a folder with the data sets `heart`, `hippocampus`, `brain`, `fetal_head` and `blood_cells`.
     - `folds`: the folds of CHAOS to use; by default the profile's.
     - `seeds`: the number of echo runs of each kind; by default the profile's.
     - `changes`: settings to change in every run, by name.
@@ -203,9 +205,9 @@ def reproduce_results(
     if notebooks and not find_spec("papermill"):
         raise OSError("--notebooks needs papermill: install fewmed with its extra, '.[notebooks]'")
     out = as_path(out)
-    data = [existing(path).resolve() if path else None for path in (chaos, camus)]
+    data = [existing(path).resolve() if path else None for path in (chaos, camus, cohorts)]
     study = Study(
-        profile, Path(out).resolve(), data[0], data[1], folds, seeds, changes or {}, device
+        profile, Path(out).resolve(), data[0], data[1], folds, seeds, changes or {}, device, data[2]
     )
     jobs = plan(study, names)
     if dry_run:
@@ -214,11 +216,10 @@ def reproduce_results(
             for job in jobs
         ]
         return Reproduction(rows, planned=_estimate(jobs, jobs))
-    lacking = [
-        f"--{name}"
-        for name, kind, path in zip(("chaos", "camus"), ("scans", "echo"), data)
-        if not path and any(j.data == kind for j in jobs)
-    ]
+    options = {"scans": "--chaos", "echo": "--camus"}
+    lacking = sorted(
+        {options.get(job.data, "--cohorts") for job in jobs if not study.source(job.data)}
+    )
     if lacking and not generated and profile != "smoke":
         raise ValueError(
             f"the `{profile}` profile needs real data: give {' and '.join(lacking)}, or "
@@ -254,6 +255,7 @@ def reproduce_results(
         "out": str(study.out),
         "chaos": chaos and str(data[0]),
         "camus": camus and str(data[1]),
+        "cohorts": cohorts and str(data[2]),
     }
     shared_more = {
         "folds": folds and list(folds),

@@ -6,7 +6,6 @@
 __all__ = ['planes_nifti_bytes', 'nifti_bytes']
 
 # %% ../../nbs/scans/write.ipynb #ccc635e7
-import gzip
 import io
 import math
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from .axes import unsheared
 from .scan import REVERSED_AXES, Array, Scan
@@ -36,10 +36,14 @@ def _header(grid: Scan, frames: int, dtype: Any) -> Any:
     return header
 
 
-def planes_nifti_bytes(grid: Scan, planes: Iterable[Array], dtype: Any, frames: int = 1) -> bytes:
+def planes_nifti_bytes(
+    grid: Scan, planes: Iterable[Array], dtype: Any, frames: int = 1, comment: str = ""
+) -> bytes:
     """A `.nii.gz` file on `grid`, packed slice by slice, so that the voxels need not be in memory at once."""
     header, content = _header(grid, frames, dtype), io.BytesIO()
-    with gzip.GzipFile(fileobj=content, mode="wb", compresslevel=1, mtime=0) as file:
+    if comment:
+        header.extensions.append(nib.nifti1.Nifti1Extension("comment", comment.encode()))
+    with igzip.IGzipFile(fileobj=content, mode="wb", compresslevel=1, mtime=0) as file:
         header.write_to(file)
         for plane in planes:
             file.write(plane.astype(header.get_data_dtype(), copy=False).tobytes())

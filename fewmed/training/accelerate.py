@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .devices import quickest_type
 from .state import State
 
 # %% ../../nbs/training/accelerate.ipynb #5b7adf96
@@ -61,7 +62,7 @@ class Accelerator:
         native = (
             torch.cuda.is_bf16_supported(including_emulation=False)
             if self.tuned
-            else device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+            else quickest_type(device) == torch.bfloat16
         )
         self.half = tuned and native
 

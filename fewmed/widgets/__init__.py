@@ -1,4 +1,4 @@
 from importlib.util import find_spec
 
-if not find_spec("ipywidgets"):
-    raise ImportError("the widgets need ipywidgets: install fewmed with its extra, '.[widgets]'")
+if not find_spec("anywidget"):
+    raise ImportError("the widgets need anywidget: install fewmed with its extra, '.[widgets]'")

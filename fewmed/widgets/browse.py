@@ -14,10 +14,12 @@ import fewmed
 from ..datasets.folder import open_dataset
 from ..datasets.frames import list_frames
 from ..folders.output import read_record
+from ..jobs.review import Review
 from ..scans.files import StrPath, existing, output_names
 from .hearts import EchoBrowser
-from .panel import Panel
 from .predictions import PredictionBrowser
+from .reviewer import Reviewer
+from .scene import TRUTH
 
 # %% ../../nbs/widgets/browse.ipynb #3a4f8ce0
 def _folder_of(source: Any) -> Path:
@@ -64,10 +66,11 @@ def browse(
     data: StrPath | None = None,
     scans: StrPath | None = None,
     cases: StrPath | None = None,
-) -> Panel:
-    """A widget that shows a run's masks, the most doubtful first.
+) -> Reviewer:
+    """A widget that shows a run's masks, the most doubtful first, and in which they can be corrected.
 
-    - `sources`: a result or its folder. A list or dict of them is shown side by side.
+    - `sources`: a result or its folder. A list or dict of them is shown side by side, and the first
+      can be corrected.
     - `truth`: a folder of label files, for Dice and errors.
     - `data`: for a training run, its data set. The held-out part is segmented first, and its labels
       serve as `truth`.
@@ -77,8 +80,14 @@ def browse(
         listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
         sources = dict(zip(output_names([_folder_of(s) for s in listed]), listed))
     found = {name: _predictions(source, data) for name, source in sources.items()}
-    if (first := next(iter(found.values())))[1] == "echo segment":
-        return EchoBrowser(first[0])
+    if len({command for _, command in found.values()}) != 1:
+        raise ValueError("give one run or more, all of scans or all of echo")
+    runs = {
+        f"run {name}" if name == TRUTH else str(name): Review(folder, scans, cases)
+        for name, (folder, _) in found.items()
+    }
+    if next(iter(runs.values())).is_echo:
+        return EchoBrowser(runs, truth=truth or data)
     return PredictionBrowser(
-        {name: folder for name, (folder, _) in found.items()}, truth or data, scans, cases
+        runs, truth or data, getattr(next(iter(sources.values())), "call", None)
     )

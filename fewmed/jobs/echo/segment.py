@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -241,5 +242,8 @@ def echo_segment(
             write_outputs(folder, cohort, run_all(segmented, todo), len(todo))
             result = write_echo_tables(folder)
             finished = list(dict.fromkeys(row["case"] for row in result.rows))
+            for name, rows in groupby(result.rows, lambda row: row["case"]):
+                if all(row["status"] == "failed" for row in rows):
+                    cohort.fruitless[name] = "no frame could be segmented; frames.csv says why"
             conclude(result, folder, cohort, finished, temporary=out is None)
     return result

@@ -21,7 +21,7 @@ from ...folders.output import OutputFolder
 from ..cohort import CohortResult
 from .check import read_heart_masks
 from .measuring import loop_picture, measure_loop, median_ejection, with_areas
-from ..masks import is_edited, mask_path, read_mask
+from ..masks import is_checked, is_edited, is_kept, mask_path, read_mask
 from ...judge2022.criteria import AnatomyReport, heart_labels
 from ...scans.axes import Turn
 from ...scans.loops import Loop, read_loop
@@ -185,7 +185,7 @@ def write_echo_tables(folder: OutputFolder) -> EchoSegmentation:
     """Rebuild the tables from the masks that were made under the folder's settings, or edited."""
     result, items = EchoSegmentation([], folder.path), {}
     for name, item in sorted(folder.items().items()):
-        if mask_path(folder, item).exists() and (folder.current(item) or is_edited(folder, item)):
+        if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item)):
             try:
                 items[name] = up_to_date(folder, item)
             except ValueError as error:
@@ -194,7 +194,9 @@ def write_echo_tables(folder: OutputFolder) -> EchoSegmentation:
         file = item.get("file", name)
         result.rows += [{"file": file, **frame, "case": name} for frame in item["frames"]]
         if item["loop"]:
-            result.loops.append({"file": file, "case": name} | item["loop"])
+            result.loops.append(
+                {"file": file, "case": name} | item["loop"] | {"checked": is_checked(folder, item)}
+            )
     pairs = folder.record.get("pairs")
     result.biplane = [_biplane_row(case, names, items) for case, names in (pairs or {}).items()]
     for name, rows in zip(TABLES, (result.rows, result.loops, result.biplane)):

@@ -35,10 +35,12 @@ from fewmed.jobs.cohort import (
 from ..inventory import INVENTORY, own_output
 from ..masks import grid_record, labels_digest, mask_path, read_mask
 from ..results import log
+from .draft import Draft
 from .fitting import Fitting, Plan, edited_supports, plan_from_file, plan_to_fit
 from .measuring import measure, overview
-from .methods import MethodOptions
+from .methods import MethodOptions, as_stored
 from .reading import ScanReader
+from .repeating import storable_call
 from .supports import Pair, ScanLike, Slices, Supports, read_supports
 from fewmed.jobs.scans.volumes import (
     Segmentation,
@@ -61,6 +63,15 @@ from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
 # %% ../../../nbs/jobs/scans/segment.ipynb #d38053b6
+def _as_pair(support: Any) -> Any:
+    """A draft stands for its scan with its labels as they are now."""
+    if isinstance(support, Draft):
+        return support.scan, support.labels
+    if isinstance(support, tuple | list) and len(support) == 2 and isinstance(support[1], Draft):
+        return support[0], support[1].labels
+    return support
+
+
 def _check_request(supports: Sequence[Any], fitted: StrPath | None, learns: bool) -> None:
     if bool(supports) == (fitted is not None):
         raise ValueError("give either --support IMAGE LABELS or --fitted FILE")
@@ -76,7 +87,10 @@ def _check_arrays(images: Sequence[Any], spacing_mm: SpacingMm) -> None:
     arrays = [image for image in images if isinstance(image, np.ndarray)]
     if spacing_mm is not None and not arrays:
         raise ValueError("spacing_mm is for arrays; a file or a Scan has its own spacing")
-    if len(arrays) < len(images) and any(map(is_volume, arrays)):
+    placed = [
+        own for own in images if not isinstance(own, np.ndarray) and getattr(own, "oriented", True)
+    ]
+    if placed and any(map(is_volume, arrays)):
         raise ValueError(
             "an array has no orientation, so it cannot be matched with a file or a Scan; give the "
             "scans and supports all as arrays, or make each array a fewmed.Scan with its affine"
@@ -297,7 +311,7 @@ def _summarise(
 # %% ../../../nbs/jobs/scans/segment.ipynb #2afa42a3
 def segment(
     scans: ScanLike | Sequence[ScanLike],
-    supports: Sequence[Pair | Support] = (),
+    supports: Sequence[Pair | Support | Draft] = (),
     *,
     out: StrPath | None = None,
     spacing_mm: SpacingMm = None,
@@ -328,7 +342,7 @@ def segment(
     - `scans`: files, DICOM folders, folders of either, `Scan`s, or NumPy arrays. An array is
       `(slice, row, column)`, or a picture `(row, column)` with or without a last axis of RGB. It
       has no orientation, so all arrays must lie alike.
-    - `supports`: the labelled examples, a list of `(image, labels)` in any of those forms.
+    - `supports`: the labelled examples, a list of `(image, labels)` in any of those forms, or of `Draft`s.
     - `out`: the folder for masks, pictures and `volumes.csv`; the same call again continues in it.
       Without it, nothing is left on disk.
     - `spacing_mm`: for arrays, the step along each axis. Without it, voxels count as cubes and no
@@ -340,14 +354,15 @@ def segment(
     - `series`: which series of a DICOM exam, by its number or part of its description.
     - `cases`: a CSV with the columns `scan` and `case`, which names the outputs. No path is then stored.
     - `use_edits`: learn from the masks that were corrected in `out`, and segment the rest again.
-    - `save`: a file in which to keep the fitted segmenter.
+    - `save`: a file in which to keep the fitted segmenter. It holds the supports' voxels, so share
+      it as you would them.
     - `fitted`: such a file, in place of `supports`.
     - `dicom_seg`: also write DICOM SEG, which carries the patient's identifiers.
     - `keep_features`: keep encoded slices in `out`, up to 10 GB, so that a rerun is quick.
     - `workers`: the number of local processes.
     - `cluster`: the address of a Dask scheduler whose workers see the same paths.
     - `overwrite`: replace earlier results, though never an input or an edited mask.
-    - `fast`: several times quicker a scan, and a little less exact.
+    - `fast`: several times quicker, and less exact, above all for thin structures.
     - `model`: a run of `fewmed.train`, in place of the default method.
     - `method`: your own `Segmenter`, or its class as `"package:Class"`.
     - `meta`: your own meta-learner as `"package:Class"`, if `model` was trained with one.
@@ -360,7 +375,9 @@ def segment(
     volumes. A scan that fails is listed in `failures`, and the others go on. Raises `ValueError` or
     `OSError` if the run cannot start or no scan succeeds.
     """
-    scans, supports, unlabelled, tables = map(as_list, (scans, supports, unlabelled, label_tables))
+    call = dict(locals())
+    scans, unlabelled, tables = map(as_list, (scans, unlabelled, label_tables))
+    call["supports"] = supports = [_as_pair(own) for own in as_list(supports)]
     _check_request(
         supports, fitted, bool(unlabelled or as_list(labelled_slices) or tables or use_edits)
     )
@@ -395,7 +412,11 @@ def segment(
         # Plan.
         if given:
             edits = edited_supports(cohort, reader) if use_edits else []
-            plan = plan_to_fit(options.choose(cache), given, edits, map(reader.digest, pool))
+            # A folder goes on with the method that made its masks.
+            earlier = cohort.earlier.record.get("settings", {}) if cohort.earlier.items() else {}
+            plan = plan_to_fit(
+                as_stored(options.choose(cache), earlier), given, edits, map(reader.digest, pool)
+            )
         assert plan is not None
         fitting = Fitting(plan, cohort, None if save is None else as_path(save), use_edits)
         inputs = _input_paths(given, found.sources, [*tables, cases, fitted])
@@ -413,6 +434,7 @@ def segment(
             folder.check("volumes.csv")
             folder.check(INVENTORY)
             _record(folder, plan, cohort, series)
+            folder.save_record(call=storable_call(call) if cohort.with_paths else None)
             todo = unfinished(folder, cohort, lambda case: reader.digest(case.source))
             _announce(todo, cohort)
             with cache.keeping() if given else nullcontext():
@@ -422,4 +444,5 @@ def segment(
                 write_outputs(folder, cohort, done, len(todo))
             result = _summarise(folder, plan, cohort, reader, dicom_seg)
             conclude(result, folder, cohort, result.scans, temporary=out is None)
+    result.call = call if out else None
     return result

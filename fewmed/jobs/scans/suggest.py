@@ -8,22 +8,34 @@ __all__ = ['SLICES', 'SAMPLE', 'COHORT_SAMPLE', 'MAX_SCANS', 'greedy_cover', 'Su
 # %% ../../../nbs/jobs/scans/suggest.ipynb #14d6c7b1
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...fewshot.cache import FeatureCache
-from ...folders.files import progress
+from ...folders.files import Row, progress
+from ...folders.output import read_record, written_by
+from ..cohort import reopened
+from fewmed.jobs.inventory import (
+    FAILED,
+    PASSED_OVER,
+    counts_text,
+    file_row,
+    own_output,
+    with_passed_over,
+)
 from ..results import Result
+from .volumes import next_to_correct, write_volumes
 from ...oneshot.encoders import DEFAULT_ENCODER, PatchEncoder
 from ...oneshot.examples import in_body, with_places
 from ...oneshot.settings import FAST
 from ...oneshot.view import view_of
 from ...scans.axes import turn_like, upright
-from ...scans.files import StrPath, as_list
+from ...scans.files import StrPath, as_list, as_path
 from ...scans.scan import Array, Scan
-from ...scans.sources import find_scans
+from ...scans.sources import Found, find_scans
 from ...training.devices import choose_device, linear
 
 # %% ../../../nbs/jobs/scans/suggest.ipynb #b92873f1
@@ -55,6 +67,31 @@ class Suggestions(Result):
     """Scans in the order to label them; `coverage` counts the ones before too."""
 
     failures: list[str] = field(default_factory=list)
+    files: list[Row] = field(default_factory=list)  # what became of each
+
+    def notes(self) -> list[str]:
+        if not self.files:
+            return (
+                ["Correct these masks, and run `fewmed segment` again with --use-edits."]
+                if self.rows
+                else []
+            )
+        passed_over = [
+            f"Passed over {row['file']}: {row['reason']}"
+            for row in self.files
+            if row["status"] == PASSED_OVER
+        ]
+        return [*passed_over[:10], counts_text(self.files, "compared") + "."]
+
+
+def _after_run(path: Path, count: int) -> Suggestions:
+    with reopened(path, read_record(path)) as folder:
+        named = next_to_correct(write_volumes(folder).rows, count)
+    return Suggestions([{"rank": rank} | row for rank, row in enumerate(named, start=1)])
+
+
+def _is_run(path: StrPath | Scan) -> bool:
+    return not isinstance(path, Scan) and written_by(as_path(path) / "volumes.csv") == "segment"
 
 
 def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
@@ -80,7 +117,8 @@ def suggest(
 ) -> Suggestions:
     """Name the scans most worth labelling, in order.
 
-    - `scans`: the cohort, in any form that `fewmed.segment` reads.
+    - `scans`: the cohort, in any form that `fewmed.segment` reads. Or the output folder of a run, to name the
+      masks that are most worth correcting: those with the lowest confidence.
     - `count`: how many to name.
     - `labelled`: the scans that are labelled already.
     - `series`: which series of a DICOM exam, by its number or part of its description.
@@ -88,10 +126,17 @@ def suggest(
     - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
     - `cache`: keeps encoded slices between calls.
     """
-    done, candidates = (
-        [s for path in paths for s in find_scans(path, series).sources]
-        for paths in map(as_list, (labelled, scans))
-    )
+    if len(given := as_list(scans)) == 1 and _is_run(given[0]):
+        return _after_run(as_path(given[0]), count)
+    found = Found()
+    for path in given:
+        found.extend(find_scans(path, series, skip=own_output))
+    done = [
+        source
+        for path in as_list(labelled)
+        for source in find_scans(path, series, skip=own_output).sources
+    ]
+    candidates = found.sources
     sources = [
         *done,
         *(s for s in candidates if s.path.resolve() not in {d.path.resolve() for d in done}),
@@ -106,7 +151,7 @@ def suggest(
     result, samples, directions = Suggestions([]), {}, None
     for index, source in progress(enumerate(sources), "encoding", len(sources)):
         try:
-            scan = source.read()
+            scan = source.frames()[0]
             stack = (upright(scan) if directions is None else turn_like(scan, directions)).apply(
                 scan
             )
@@ -114,6 +159,10 @@ def suggest(
             directions = stack.directions if directions is None else directions
         except (OSError, ValueError) as error:
             result.failures.append(str(error))
+            result.files += [file_row(path, FAILED, reason=str(error)) for path in source.files]
+        else:
+            result.files += [file_row(path, "compared") for path in source.files]
+    result.files = with_passed_over(result.files, found.passed_over)
     if not samples:
         raise ValueError("\n".join(result.failures) or "no scan was given")
     few = [own[: min(SAMPLE // 4, COHORT_SAMPLE // len(samples))] for own in samples.values()]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...drawing.overlays import colours_of
-from ...fewshot.support import Support, hung_alike, infer_support
+from ...fewshot.support import Support, hung_alike, infer_support, supports_by_structure
 from ...folders.tables import read_table, read_text
 from ..results import log
 from ...scans.arrays import SpacingMm, array_labels, array_scan
@@ -23,7 +23,8 @@ from ...scans.files import StrPath, as_list, as_path
 from ...scans.intensity import intensity_curve
 from ...scans.labelling import Labelling
 from ...scans.labels import read_labellings
-from ...scans.scan import Array, Scan
+from ...scans.noted import Note, NotedLabels, read_note
+from ...scans.scan import Array, Scan, label_counts
 from ...scans.sources import Source, support_source
 from ...scans.structures import Structure, match_structures, parse_label_table
 
@@ -102,6 +103,30 @@ def _has_blank_slice(support: Support) -> bool:
     return support.slices is None or not support.known_labels().any(axis=(1, 2)).all()
 
 
+def _note_of(source: StrPath | Scan, labels: Scan) -> Note | None:
+    if isinstance(source, Scan):
+        return source.note if isinstance(source, NotedLabels) else None
+    return read_note(as_path(source), labels)
+
+
+def _as_noted(support: Support, renumbered: Scan, note: Note) -> list[Support]:
+    """A draft as supports, each of which knows only the structures that were labelled on its slices."""
+    image, drawn = support.image, support.labels.voxels
+    places = {value: note.known.get(value) for value in label_counts(drawn)}
+    axes = {axis for own in places.values() for axis, _ in own or ()}
+    if not axes or image.shape[0] == 1:
+        return [replace(support, labels=renumbered)]
+    if len(axes) > 1:
+        raise ValueError(
+            f"{renumbered.name}: is labelled on slices in several planes; spread it first"
+        )
+    known = {
+        int(renumbered.voxels[drawn == value][0]): [index for _, index in own] if own else None
+        for value, own in places.items()
+    }
+    return supports_by_structure(image, renumbered, known, axes.pop())
+
+
 def read_supports(
     pairs: Sequence[Pair | Support],
     labelled_slices: Slices | Sequence[Slices] = (),
@@ -112,7 +137,7 @@ def read_supports(
     """`labelled_slices` and `label_tables` have one entry for each support, or one for all."""
     stated = _stated_slices(labelled_slices, len(pairs))
     tables = _one_each(label_tables, len(pairs), "--label-table")
-    found, named, images = [], [], []
+    found, named, notes, images = [], [], [], []
     for index, (pair, slices, table) in enumerate(zip(pairs, stated, tables)):
         given, labels = (pair.image, pair.labels) if isinstance(pair, Support) else pair
         if isinstance(given, np.ndarray):
@@ -125,12 +150,17 @@ def read_supports(
         labellings = read_labellings(labels, frames[0], read_label_table(table) if table else ())
         for image, labelling in _labelled_frames(frames, labellings):
             intensity_curve(image)  # refuses a blank image before any model is loaded
-            named.append(labelling)
-            found.append(
-                pair
-                if isinstance(pair, Support)
-                else infer_support(image, labelling.flat(), slices)
+            note = _note_of(labels, labelling.flat())
+            named.append(
+                Labelling.of_map(labelling.flat(), note.structures)
+                if note and not table
+                else labelling
             )
+            notes.append(note if slices is None else None)
+            if isinstance(pair, Support):
+                found.append(pair)
+            else:
+                found.append(infer_support(image, labelling.flat(), "all" if notes[-1] else slices))
     if len({support.image.picture for support in found}) > 1:
         raise ValueError("some supports are flat pictures and some are volumes; give one kind")
     if any(not own.numbered for own in named) and any(
@@ -141,7 +171,9 @@ def read_supports(
         )
 
     maps, structures = match_structures([(own.flat(), own.structures) for own in named])
-    supports = [replace(support, labels=labels) for support, labels in zip(found, maps)]
+    supports = []
+    for support, labels, note in zip(found, maps, notes):
+        supports += _as_noted(support, labels, note) if note else [replace(support, labels=labels)]
     values = {value for support in hung_alike(supports) for value in support.values}
     for support in supports:
         log.info("Support %s: %s.", support.labels.name, support.reading())

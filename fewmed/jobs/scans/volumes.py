@@ -20,7 +20,9 @@ from ..cases import frames_digest, place_of
 from ..cohort import CohortResult
 from fewmed.jobs.masks import (
     grid_record,
+    is_checked,
     is_edited,
+    is_kept,
     labels_digest,
     mask_path,
     read_mask,
@@ -45,6 +47,7 @@ COLUMNS = [
         "intensity_median",
         "intensity_sd",
         "touches_edge",
+        "checked",
     ],
 ]
 
@@ -77,6 +80,8 @@ def structures_in(item: Row) -> list[Structure]:
 class Segmentation(CohortResult):
     """The rows of `volumes.csv`, the most doubtful scans first, with the `masks`."""
 
+    call: Row | None = None  # the arguments of `segment`, with which it can run again
+
     @property
     def scans(self) -> list[str]:
         return list(dict.fromkeys(row["scan"] for row in self.rows))
@@ -106,7 +111,7 @@ class Segmentation(CohortResult):
         """The structures of which every automatic mask is doubtful."""
         sure: dict[str, list[float]] = {}
         for row in self.rows:
-            if row["confidence"] is not None:
+            if row["confidence"] is not None and not row["checked"]:
                 sure.setdefault(row["name"], []).append(row["confidence"])
         return [name for name, own in sure.items() if len(own) > 1 and max(own) < DOUBTFUL]
 
@@ -136,7 +141,7 @@ class Segmentation(CohortResult):
 
 
 def _sureness(row: Row) -> float:
-    return 1.0 if row["confidence"] is None else float(row["confidence"])
+    return 1.0 if row["confidence"] is None or row["checked"] else float(row["confidence"])
 
 
 def _some(names: Collection[str]) -> str:
@@ -148,7 +153,7 @@ def next_to_correct(rows: Sequence[Row], count: int) -> list[Row]:
     """The automatic scans with the lowest mean confidence, less those that are unlike the support."""
     by_scan: dict[str, list[Row]] = {}
     for row in rows:
-        if row["confidence"] is not None:
+        if row["confidence"] is not None and not row["checked"]:
             by_scan.setdefault(row["scan"], []).append(row)
     ranked = sorted(
         (own[0]["unlike_support"], float(np.mean([row["confidence"] for row in own])), scan)
@@ -219,7 +224,7 @@ def up_to_date(folder: OutputFolder, item: Row, read: ReadImage = stored_image) 
     return item
 
 # %% ../../../nbs/jobs/scans/volumes.ipynb #dee817dd
-def _rows(item: Row) -> list[Row]:
+def _rows(item: Row, checked: bool) -> list[Row]:
     grid, edited, rows = stored_grid(item), item["edited"], []
     absent = (sizes(0, grid) if grid else {"volume_ml": 0.0}) | {"touches_edge": False}
     for frame, (measured, judged) in enumerate(zip(item["measured"], judgements(item))):
@@ -230,6 +235,7 @@ def _rows(item: Row) -> list[Row]:
                 "name": s.title,
                 "confidence": None if edited else judged["confidence"].get(str(s.value)),
                 "unlike_support": not edited and judged["unlike_support"],
+                "checked": checked,
                 "source": "edited" if edited else "automatic",
                 "colour": f"#{bytes(s.colour).hex()}" if s.colour else "",
                 "frame": frame if len(item["measured"]) > 1 else None,
@@ -242,9 +248,9 @@ def write_volumes(folder: OutputFolder, read: ReadImage = stored_image) -> Segme
     """Rebuild `volumes.csv` from the masks that were made under the folder's settings, or edited."""
     result, tables = Segmentation([], folder.path), []
     for _, item in sorted(folder.items().items()):
-        if mask_path(folder, item).exists() and (folder.current(item) or is_edited(folder, item)):
+        if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item)):
             try:
-                tables.append(_rows(up_to_date(folder, item, read)))
+                tables.append(_rows(up_to_date(folder, item, read), is_checked(folder, item)))
             except ValueError as error:
                 result.failures.append(str(error))
     tables.sort(key=lambda rows: (not rows[0]["unlike_support"], min(map(_sureness, rows))))
