@@ -26,6 +26,7 @@ GROUPS = [
     "segmenting",
     "echo",
     "drawing",
+    "labelling",
     "commands",
     "growth",
 ]
@@ -53,8 +54,9 @@ Yardsticks stand in for peers that do not install:
 - *Plain autograd* is each meta-learner's own equations, written out for one weight matrix.
   learn2learn failed to build on Python 3.11.
 
-On a GPU, the anatomical check and the segmenter's work between its networks still run on the CPU, a
-map or a slice at a time. Reading DICOM first checks every slice's header with pydicom, and then
+The segmenter is not measured on a GPU. There the anatomical check, registration and the work between
+the segmenter's networks still run on the CPU. A viewer's time is that of its Python half. Reading
+DICOM first checks every slice's header with pydicom, and then
 decodes it with SimpleITK. On small inputs a command's time is mostly the import of its libraries,
 timm's above all.
 """

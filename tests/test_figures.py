@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from fewmed.oneshot.confidence import WEIGHTS
 from fewmed.reproduce.catalogue import EXPERIMENTS
+from fewmed.reproduce.oneshot.calibration import fitted_weights, rated_rows
 from fewmed.reproduce.running import result_files
 from fewmed.reproduce.study import Study
 
@@ -36,3 +38,10 @@ def test_the_readme_matches_the_tables():
         runpy.run_path(str(ROOT / "scripts/headlines"))["readme"]()
         == (ROOT / "README.md").read_text()
     )
+
+
+def test_the_confidence_has_the_weights_that_the_rows_give():
+    rows = rated_rows(Study("cpu", FIGURES))
+    for kind, weights in WEIGHTS.items():
+        assert any(row["kind"] == kind for row in rows)
+        assert fitted_weights(rows, kind) == pytest.approx(weights, abs=0.05)

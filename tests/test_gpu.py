@@ -100,3 +100,22 @@ def test_echo_steps_learn_as_plain_ones_and_the_model_loads_on_a_cpu(tmp_path, a
         for device in ("cpu", "cuda")
     ]
     assert agreement(*masks) >= 0.995
+
+
+def test_a_student_taught_on_the_gpu_gives_the_same_masks_on_a_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr("fewmed.oneshot.segmenter.STABLE", 2)  # so that every stage runs
+    *pool, (query, truth) = (abdominal_phantom(seed) for seed in (2, 3, 4))
+    segmenter = fewmed.OneShotSegmenter(device="cuda")
+    segmenter.fit([fewmed.Support(*abdominal_phantom(1))], [image for image, _ in pool])
+    found = segmenter.predict(query)
+    assert (
+        set(found.stages.values()) == {"student"} and agreement(truth.voxels, found.voxels) > 0.85
+    )
+    fewmed.save_fitted(tmp_path / "fit", segmenter)
+    assert (
+        agreement(
+            found.voxels,
+            fewmed.load_fitted(tmp_path / "fit", device="cpu")[0].predict(query).voxels,
+        )
+        > 0.97
+    )

@@ -20,7 +20,7 @@ TUTORIALS = sorted((NBS / "tutorials").glob("*.ipynb"))
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_runs_and_has_stored_pictures(path, profile, tmp_path):
     cells = papermill.execute_notebook(
-        path, tmp_path / path.name, {"profile": profile}, progress_bar=False
+        path, tmp_path / path.name, {"profile": profile}, progress_bar=False, cwd=tmp_path
     ).cells
     shown = [
         output.data for cell in cells for output in cell.get("outputs", []) if "data" in output
@@ -32,7 +32,7 @@ def test_a_tutorial_runs_and_has_stored_pictures(path, profile, tmp_path):
 
 
 def test_each_result_has_its_notebook():
-    assert len(TUTORIALS) == 5 and {
+    assert len(TUTORIALS) == 6 and {
         path.stem for path in (NBS / "experiments").glob("*.ipynb")
     } == set(EXPERIMENTS)
     with pytest.raises(ValueError, match="no parameter profil"):

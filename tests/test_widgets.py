@@ -96,6 +96,9 @@ def page(root):
     with lab(root) as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1440, "height": 4600})
+        errors = []
+        page.on("console", lambda line: "blob:" in line.text and errors.append(line.text))
+        page.on("pageerror", lambda error: "blob:" in error.stack and errors.append(error.stack))
         page.goto(address)
         ready = (
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
@@ -105,6 +108,7 @@ def page(root):
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
         expect(page.locator("img.widget-image")).to_have_count(2)
         yield page
+        assert not errors  # of the viewer's script, which is loaded from a blob
 
 
 class Shown:
@@ -139,6 +143,7 @@ class Shown:
 
     def go_to(self, index):
         number = self.root.get_by_label("Slice number")
+        number.click()
         number.fill(str(index))
         number.press("Enter")
         self.wait()

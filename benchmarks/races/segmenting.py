@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from peers import resnet_pass
 from timing import Race, Work, size
@@ -40,29 +41,24 @@ def races(folder: Path) -> Iterator[Race]:
             shape[0] / TIMED_SLICES,
         )
 
-    for name, fast, passes in [("default", False, 2), ("`--fast`", True, 0.25)]:
+    pool = [abdominal_phantom(seed, COHORT_SHAPE)[0] for seed in range(2, 14)]
+    support = Support(*abdominal_phantom(1, COHORT_SHAPE))
+    # Phantoms are so alike that registration alone would be chosen, so the other road is forced.
+    for name, fast, stable, passes in [
+        ("default", False, 2, 0.4),
+        ("`--fast`", True, 2, 0.25),
+        ("stable anatomy", False, 0, 0.4),
+    ]:
         segmenter = fewmed.OneShotSegmenter(fast=fast)
-        cohort = [abdominal_phantom(seed, COHORT_SHAPE)[0] for seed in range(2, 22)]
-        yield race(
-            f"fitting for a cohort of 20, {name}",
-            COHORT_SHAPE,
-            partial(_fit, segmenter, Support(*abdominal_phantom(1, COHORT_SHAPE)), cohort),
-            40,
-        )
-        support, query = (
-            Support(*abdominal_phantom(1, SHAPES[1])),
-            abdominal_phantom(2, SHAPES[1])[0],
-        )
-        yield race(
-            f"fitting for one query, {name}",
-            SHAPES[1],
-            partial(_fit, segmenter, support, [query]),
-            4,
-        )
-        for shape in SHAPES:
+        with patch("fewmed.oneshot.segmenter.STABLE", stable):
             yield race(
-                f"a further scan, {name}",
-                shape,
-                partial(segmenter.predict, abdominal_phantom(3, shape)[0]),
-                passes,
+                f"fitting for a cohort of 12, {name}",
+                COHORT_SHAPE,
+                partial(_fit, segmenter, support, pool),
+                40,
             )
+            for shape in SHAPES:
+                query = abdominal_phantom(30, shape)[0]
+                yield race(
+                    f"a further scan, {name}", shape, partial(segmenter.predict, query), passes
+                )

@@ -12,6 +12,7 @@ const TOOLS = {
 };
 const KEYS = "Wheel or ↑ ↓: slice. Ctrl+wheel: zoom. Shift+drag: pan. Right drag: window. N, P: case. 1-6: tool. Z: undo.";
 const MISSED = [255, 48, 48], WRONG = [150, 90, 255]; // in no structure's default colour
+const TRAITS = ["scene", "status", "plane_0", "plane_1", "plane_2", "plane_support"];
 const SVG = "http://www.w3.org/2000/svg";
 
 function make(parent, tag, className, properties = {}) {
@@ -224,14 +225,22 @@ class Viewer {
     this.play = make(under, "button", "fewmed-play", { textContent: "Play", onclick: () => this.togglePlay() });
     this.slider = make(under, "input", "fewmed-slice", { type: "range", ariaLabel: "Slice", oninput: () => this.goTo(+this.slider.value) });
     this.number = make(under, "input", "fewmed-number", { type: "number", ariaLabel: "Slice number", onchange: () => this.goTo(+this.number.value) });
+    this.number.onkeydown = (event) => event.key === "Enter" && this.root.focus(); // JupyterLab swallows Enter, so commit by leaving
     [this.legend, this.message, this.caption] = ["legend", "message", "caption"].map((name) => make(this.root, "div", `fewmed-${name}`));
     make(this.root, "div", "fewmed-keys", { textContent: KEYS });
 
-    model.on("change:scene", () => this.showScene());
-    model.on("change:status", () => this.showStatus());
-    for (const slot of [0, 1, 2, "support"])
-      model.on(`change:plane_${slot}`, () => this.panes.forEach((pane) => pane.slot === slot && pane.compose()));
-    this.showScene();
+    this.seen = {};
+    for (const name of TRAITS) model.on(`change:${name}`, () => this.update());
+    this.update();
+  }
+
+  // Python's changes arrive together, but are announced one by one in any order. So the first announcement handles all.
+  update() {
+    const changed = TRAITS.filter((name) => this.seen[name] !== this.model.get(name));
+    for (const name of changed) this.seen[name] = this.model.get(name);
+    if (changed.includes("scene")) return this.showScene();
+    if (changed.includes("status")) this.showStatus();
+    for (const pane of this.panes) if (changed.includes(`plane_${pane.slot}`)) pane.compose();
   }
 
   get scene() { return this.model.get("scene"); }

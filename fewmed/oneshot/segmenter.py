@@ -19,7 +19,7 @@ from ..fewshot.segmenter import Prediction, Segmenter
 from ..fewshot.support import Support
 from ..folders.files import Row, progress
 from .atlas import STABLE
-from .choosing import Decision, decide, handicaps
+from .choosing import Decision, decide, dice_on_support, handicaps
 from .confidence import UNLIKE_FACTOR, WEIGHTS, estimated_dice, mask_signs
 from .encoders import DEFAULT_ENCODER
 from .matching_segmenter import MatchingSegmenter
@@ -40,7 +40,6 @@ from fewmed.oneshot.proposing import (
 from .settings import BEST, FAST
 from .student import Sight, Student, StudentNet
 from .teaching import Course, strongest_classes
-from .voting import class_dice
 from ..scans.intensity import intensity_curve
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.devices import choose_device, quickest_type
@@ -158,7 +157,7 @@ class OneShotSegmenter(Segmenter):
                 self.guided = GuidedTeachers.fit(self.matching, supports, pool)
             if self.guided and whole:
                 matched = self.guided.propose(whole[0].image, None).classes[MATCHING]
-                self.support_dice = np.nan_to_num(class_dice(matched, atlases[0].classes, count))
+                self.support_dice = dice_on_support(matched, atlases[0].classes, count)
             needless = not self.guided and (
                 count > MAX_STABLE_STRUCTURES or stability > NEAR_PERFECT
             )

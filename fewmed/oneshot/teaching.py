@@ -62,10 +62,8 @@ def teachers_vote(classes: Tensor, weights: Tensor) -> Tensor:
 
 
 def teacher_weights(merits: Tensor) -> Tensor:
-    """`(teachers, K + 1)`, from merits `(teachers, K)` in Dice. Half of a teacher's merit is its
-    mean over structures.
-    """
-    weights = ((merits + merits.mean(1, keepdim=True)) / 2 / JUDGE_SCALE).softmax(0)
+    """`(teachers, K + 1)`, from merits `(teachers, K)` in Dice."""
+    weights = (merits / JUDGE_SCALE).softmax(0)
     return torch.cat([weights.mean(1, keepdim=True), weights], 1)
 
 
@@ -119,7 +117,10 @@ class Course:
             opinion = self._opinion(lesson)
             agreement.append([class_dice(opinion, own, len(self.parts)) for own in lesson.classes])
         means = torch.from_numpy(np.nan_to_num(agreement)).mean(0).float()  # (teachers, K)
-        self.weights = teacher_weights(means - self.handicaps)
+        steadied = (
+            means + means.mean(1, keepdim=True)
+        ) / 2  # a few scans say little of one structure
+        self.weights = teacher_weights(steadied - self.handicaps)
 
     def _relabel(self) -> None:
         self.pool = [Lesson(own.sight, [self._opinion(own), *own.classes[1:]]) for own in self.pool]

@@ -23,6 +23,10 @@ from .viewer import Viewer
 DRAFTS = Path("drafts")
 
 
+def _shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 class Labeller(Viewer):
     """Its `draft` holds the labels, and is a support for `fewmed.segment`."""
 
@@ -61,7 +65,7 @@ class Labeller(Viewer):
         return "\n".join(
             [
                 *lines,
-                f"Every change is saved in {self.draft.file}."
+                f"Every change is saved in {_shortest(self.draft.file)}."
                 if self.draft.file
                 else "Nothing is saved.",
             ]

@@ -71,8 +71,8 @@ COHORTS = {
     "chaos": Cohort("CHAOS", "scans", 4),
     "heart": Cohort("heart", "heart", 6),
     "hippocampus": Cohort("hippocampus", "hippocampus", 19),
-    "deep": Cohort("brain, 24 deep structures", "brain", 2, DEEP_BRAIN),
-    "brain": Cohort("brain, all labels", "brain", 2),
+    "deep": Cohort("brain, 24 deep structures", "brain", 1, DEEP_BRAIN),
+    "brain": Cohort("brain, all labels", "brain", 1),
     "fetal": Cohort("fetal head", "fetal_head", 59),
     "cells": Cohort("blood cells", "blood_cells", 59),
 }
