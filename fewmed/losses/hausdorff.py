@@ -6,11 +6,13 @@
 __all__ = ['average_hausdorff_loss', 'hausdorff_loss', 'signed_distance_maps', 'boundary_loss', 'hausdorff_dt_loss']
 
 # %% ../../nbs/losses/hausdorff.ipynb #9001fa36
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from .distances import Spacing, checked_spacing, diagonal, distance_maps
-from .regions import check_pair, precise
+from .regions import as_constant, check_pair, precise
 from ..scans.scan import bounding_box
 
 # %% ../../nbs/losses/hausdorff.ipynb #0cbaa8a7
@@ -27,6 +29,22 @@ def _box_weights(
     return to_truth * share[0] - to_pred * share[1]
 
 
+def _weights(
+    pred: Tensor, true: Tensor, distance: str, steps: Spacing, far: float, mean: bool
+) -> Tensor:
+    if not pred.is_cpu:
+        return _box_weights(pred, true, distance, steps, far, mean)
+    weights = torch.zeros(pred.shape)
+    for index, either in enumerate(pred.numpy() | true.numpy()):
+        box = (
+            slice(index, index + 1),
+            *bounding_box(either),
+        )  # only the box round both sets matters
+        if either[box[1:]].size:
+            weights[box] = _box_weights(pred[box], true[box], distance, steps, far, mean)
+    return weights
+
+
 def _weighted_errors(
     probs: Tensor, truth: Tensor, distance: str, spacing: Spacing, mean: bool
 ) -> Tensor:
@@ -36,14 +54,9 @@ def _weighted_errors(
     pred, true = probs > 0.5, (truth if truth.dtype == torch.bool else truth > 0.5).flatten(0, 1)
     steps = checked_spacing(pred, distance, spacing)
     far = diagonal(pred.shape[1:], distance, steps)
-    if not probs.is_cpu:
-        weights = _box_weights(pred, true, distance, steps, far, mean)
-    else:  # only the box round both sets matters
-        weights = torch.zeros(pred.shape)
-        for index, either in enumerate(pred.numpy() | true.numpy()):
-            box = (slice(index, index + 1), *bounding_box(either))
-            if either[box[1:]].size:
-                weights[box] = _box_weights(pred[box], true[box], distance, steps, far, mean)
+    weights = as_constant(
+        partial(_weights, distance=distance, steps=steps, far=far, mean=mean), pred, true
+    )
     return (weights * (probs - true.to(probs.dtype))).flatten(1)
 
 
@@ -93,7 +106,8 @@ def boundary_loss(probs: Tensor, truth: Tensor, *, spacing: Spacing = None) -> T
     """
     check_pair(probs, truth)
     return (
-        precise(probs).flatten(0, 1) * signed_distance_maps(truth.flatten(0, 1) > 0.5, spacing)
+        precise(probs).flatten(0, 1)
+        * as_constant(partial(signed_distance_maps, spacing=spacing), truth.flatten(0, 1) > 0.5)
     ).mean()
 
 
@@ -107,7 +121,8 @@ def hausdorff_dt_loss(probs: Tensor, truth: Tensor, *, spacing: Spacing = None) 
     check_pair(probs, truth)
     probs, true = precise(probs).flatten(0, 1), truth.flatten(0, 1) > 0.5
     inside_truth, inside_pred = (
-        distance_maps(~masks, spacing=spacing) for masks in (true, probs > 0.5)
+        as_constant(partial(distance_maps, spacing=spacing), ~masks)
+        for masks in (true, probs > 0.5)
     )
     return (
         (probs - true.to(probs.dtype)).square() * (inside_truth.square() + inside_pred.square())

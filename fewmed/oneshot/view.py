@@ -132,7 +132,9 @@ def _fine_grid(extent_mm: Array, span_mm: float, spacing_mm: Array) -> tuple[flo
     """As close to the scan's own grid as the limits allow."""
     pixel_mm = max(float(spacing_mm[1:].min()), float(np.sqrt(extent_mm.prod() / FINE_PIXELS)))
     while True:
-        count = round(span_mm / (spacing_mm[0] if pixel_mm < 1.3 * spacing_mm[0] else pixel_mm)) + 1
+        # Slices are left out only once the pixels have had to grow, and are much coarser than they.
+        thinned = pixel_mm > max(1.3 * spacing_mm[0], spacing_mm[1:].min())
+        count = round(span_mm / (pixel_mm if thinned else spacing_mm[0])) + 1
         if count * extent_mm.prod() / pixel_mm**2 <= FINE_VOXELS:
             return pixel_mm, count
         pixel_mm *= 1.05
