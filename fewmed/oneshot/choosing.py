@@ -23,7 +23,7 @@ from ..scans.scan import Array
 GOOD_ON_SUPPORT = 0.92  # the Dice under which matching is handicapped
 POOR_ON_SUPPORT = 0.85  # and under which registration takes its place
 SURE = 0.9  # a student's probability above which it is not outvoted
-LOST = 0.25  # a Dice under which two stages are not outlining the same thing
+LOST = 0.15  # by how much Dice the teachers must agree better with each other than with the student
 LOST_IN_STABLE = 0.75  # registration is seldom far off there, so the student gets less rope
 ABSENT = "absent"
 
@@ -99,7 +99,7 @@ def decide(
         agreement = np.nan_to_num([class_dice(student, own, count) for own in teachers]).max(0)
         among_teachers = np.nan_to_num(class_dice(teachers[0], teachers[-1], count))
         if MATCHING in maps:
-            lost = ~_present(student, count) | ((agreement < LOST) & (among_teachers > LOST))
+            lost = ~_present(student, count) | (agreement < among_teachers - LOST)
             student = _outvoted(proposed, sureness, support_dice)
         else:
             lost = agreement < LOST_IN_STABLE

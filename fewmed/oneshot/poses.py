@@ -23,7 +23,7 @@ from .view import View, view_of
 from ..scans.scan import Array, Scan, bounding_box
 
 # %% ../../nbs/oneshot/poses.ipynb #ebc71109
-TURN_GAIN = 0.01  # in mean cosine similarity; abdomens stay under 0.007, and hearts reach 0.02
+TURN_GAIN = 0.017  # in mean cosine similarity; abdomens stay under 0.014, and hearts reach 0.021
 
 
 def turned(support: Support, quarters: int) -> Support:
