@@ -110,6 +110,14 @@ def test_spreading_works_across_any_axis_and_gives_a_whole_support():
     (support,) = read_supports([(image, draft.labels)]).supports
     assert support.slices is None
 
+    first, end = draft.labels.voxels, int(np.flatnonzero((draft.voxels == 1).any((0, 2)))[0])
+    draft.erase("liver", end, points=[(48, 48)], radius_px=200, axis=1)
+    draft.spread()  # the correction stays, and the rest is filled in anew
+    assert (
+        not (draft.voxels[:, end] == 1).any()
+        and (draft.voxels[:, end + 1 :] != first[:, end + 1 :]).any()
+    )
+
 
 def test_every_change_is_on_disk_and_no_other_file_is_replaced(tmp_path):
     draft = dabbed(file=(file := tmp_path / "draft.nii.gz"))

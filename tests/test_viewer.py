@@ -234,3 +234,20 @@ def test_a_folder_that_cannot_be_written_gets_a_message_and_the_draft_stays_whol
     stroke(viewer, "brush", "spleen", [1, 20, 20])
     assert "cannot be written" in viewer.message and before.any()
     np.testing.assert_array_equal(viewer.draft.voxels, before)
+
+
+def test_a_pictures_mask_is_corrected_as_a_png(tmp_path, quick):
+    for seed in (1, 2):
+        image, labels = abdominal_phantom(seed, (4, 48, 48))
+        grey = np.uint8(255 * (image.voxels[2] / image.voxels.max()).clip(0))
+        Image.fromarray(np.dstack([grey, grey, grey // 2])).save(tmp_path / f"p{seed}.png")
+        Image.fromarray(labels.voxels[2]).save(tmp_path / f"p{seed}_mask.png")
+    support = tmp_path / "p1.png", tmp_path / "p1_mask.png"
+    out = fewmed.segment(
+        tmp_path / "p2.png", [support], out=tmp_path / "out", method=quick[1]
+    ).folder
+    stroke(fewmed.browse(out), "brush", "spot", [0, 3, 40], radius_mm=1)
+    act(viewer := fewmed.browse(out), "Save")
+    saved = np.asarray(Image.open(out / "p2_labels.png"))
+    assert viewer.scene["support"] and viewer.shown.structures[-1].name == "spot"
+    assert np.argwhere(saved == viewer.shown.structures[-1].value).mean(0).tolist() == [3, 40]

@@ -181,7 +181,9 @@ class GuidedTeachers:
         match = self.matching.matcher.find(coarse, features, whole_scan=slices is None)
         classes = {MATCHING: torch.from_numpy(coarse.moved_to(view, match.classes))}
         guide = Guide(image, classes[MATCHING], image.holding(self.components(features)))
-        if self.guides:
+        if self.guides and (self.guides[0][0].image.shape[0] == 1) == (
+            image.shape[0] == 1
+        ):  # both flat, or neither
             found = torch.stack(
                 [guided_classes(guide, by_turn) for by_turn in reversed(self.guides)]
             )

@@ -127,10 +127,10 @@ class OneShotSegmenter(Segmenter):
 
     def _like_supports(self, scan: Scan) -> Scan:
         """In colour if the first support is, and otherwise grey."""
+        if self.pictures and scan.shape[0] > 1:
+            raise ValueError(f"{scan.name}: is a volume, but the support is a flat picture")
         if self.colour == (scan.rgb is not None):
             return scan
-        if self.colour and scan.shape[0] > 1:
-            raise ValueError(f"{scan.name}: is a volume, but the support is a colour picture")
         return replace(scan, rgb=np.repeat(scan.voxels[..., None], 3, -1) if self.colour else None)
 
     @torch.no_grad()
@@ -167,10 +167,14 @@ class OneShotSegmenter(Segmenter):
                     pool,
                 )
 
+    @staticmethod
+    def _suits_student(found: Proposals) -> bool:
+        return REGISTRATION in found.classes and not found.unlike
+
     def _teach(self, supports: Sequence[Support], pool: Sequence[Scan]) -> None:
         for scan in progress(pool, "proposing masks"):
             self._proposed[scan.digest] = self._propose(scan, None)
-        usable = [own for own in self._proposed.values() if not own.unlike]
+        usable = [own for own in self._proposed.values() if self._suits_student(own)]
         if len(usable) < LEAST_POOL:
             return
         guided, atlases = self.guided, [atlas_of(own, self.values) for own in supports]
@@ -207,7 +211,7 @@ class OneShotSegmenter(Segmenter):
             self._proposed.pop(scan.digest, None) if slices is None and self._proposed else None
         )
         found, sureness = remembered or self._propose(scan, slices), None
-        if self.student and not found.unlike:
+        if self.student and self._suits_student(found):
             chances = self.student.probabilities(
                 Sight.of(found.image, found.features, self.student.plan)
             )

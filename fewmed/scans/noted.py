@@ -34,11 +34,18 @@ Known = Mapping[
 
 @dataclass(frozen=True)
 class Note:
-    """A structure that is missing from `known` is labelled throughout."""
+    """A structure is labelled throughout if it is missing from `known`, or was `filled` in from
+    those slices.
+    """
 
     image: str  # the digest of the scan that was labelled
     structures: Sequence[Structure]
     known: Known
+    filled: Sequence[int] = ()
+
+    def slices_of(self, value: int) -> Sequence[tuple[int, int]] | None:
+        """`None` for a structure that is labelled throughout."""
+        return None if value in self.filled else self.known.get(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,5 +132,5 @@ def read_note(path: Path, labels: Scan) -> Note | None:
                     int(value): [(axis, index) for axis, index in own]
                     for value, own in stored["known"].items()
                 }
-                return Note(stored["image"], structures, known)
+                return Note(stored["image"], structures, known, tuple(stored["filled"]))
     return None

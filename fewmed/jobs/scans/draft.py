@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,7 @@ class _Facts:
     structures: tuple[Structure, ...]
     known: dict[int, frozenset[Place]]  # a structure that is missing here is labelled throughout
     prompts: dict[tuple[int, Place], tuple[Box | Click, ...]]
+    filled: frozenset[int] = frozenset()  # the structures that were spread from their known slices
 
 
 @dataclass(frozen=True)
@@ -200,11 +201,8 @@ class Draft:
             replace(s, colour=s.colour or PALETTE[i % len(PALETTE)])
             for i, s in enumerate(by_value.values())
         ]
-        self._facts = _Facts(
-            tuple(structures),
-            {v: frozenset(own) for v, own in note.known.items()} if note else {},
-            {},
-        )
+        known = {value: frozenset(own) for value, own in note.known.items()} if note else {}
+        self._facts = _Facts(tuple(structures), known, {}, frozenset(note.filled if note else ()))
         return note is not None and note.image == self.scan.digest
 
     @property
@@ -214,21 +212,20 @@ class Draft:
     @property
     def labelled_slices(self) -> dict[str, list[int] | None]:
         """By structure; `None` for one that is labelled throughout."""
-        known = self._facts.known
+        places = {s.title: self._note().slices_of(s.value) for s in self.structures}
         return {
-            s.title: sorted(index for _, index in known[s.value]) if s.value in known else None
-            for s in self.structures
+            name: None if own is None else [index for _, index in own]
+            for name, own in places.items()
         }
+
+    def _note(self) -> Note:
+        known = {value: sorted(own) for value, own in self._facts.known.items()}
+        return Note(self.scan.digest, self.structures, known, tuple(sorted(self._facts.filled)))
 
     def _noted(self, voxels: Array) -> NotedLabels:
         grid = self.scan.holding(voxels)
-        note = Note(
-            self.scan.digest,
-            self.structures,
-            {value: sorted(own) for value, own in self._facts.known.items()},
-        )
         parts: dict[str, Any] = {own.name: getattr(grid, own.name) for own in fields(Scan)}
-        return replace(NotedLabels(**parts, note=note), name=str(self.file or "the draft"))
+        return replace(NotedLabels(**parts, note=self._note()), name=str(self.file or "the draft"))
 
     @property
     def labels(self) -> NotedLabels:
@@ -412,39 +409,52 @@ class Draft:
         )
         return FeatureCache(Path(folder))
 
-    def spread(self) -> None:
-        """Fill in each structure through the scan, from the slices on which it was labelled. Those
-        stay as they are.
+    def _drawn_by_axis(self) -> dict[int, dict[int, list[int]]]:
+        """The slices of each structure that can be spread, under the axis across which most of them
+        were drawn.
         """
-        if not (present := label_counts(self.voxels)):
-            raise ValueError("there is nothing to spread; outline a structure first")
         by_axis: dict[int, dict[int, list[int]]] = {}
         for value, places in self._facts.known.items():
-            drawn = [
-                axis
-                for axis, index in places
-                if (plane_of(self.voxels, (axis, index)) == value).any()
-            ]
-            if (
-                value in present
-                and self.scan.shape[axis := max(sorted(drawn), key=drawn.count)] > 1
-            ):
+            axes = sorted(
+                place[0] for place in places if (plane_of(self.voxels, place) == value).any()
+            )
+            if axes:
+                axis = max(axes, key=axes.count)
                 by_axis.setdefault(axis, {})[value] = [
                     index for own, index in places if own == axis
                 ]
+        return by_axis
+
+    def _unlabelled(self, value: int) -> Mask:
+        """The voxels that lie on none of a structure's labelled slices."""
+        free = np.ones(self.scan.shape, bool)
+        for place in self._facts.known[value]:
+            plane_of(free, place)[:] = False
+        return free
+
+    def spread(self) -> None:
+        """Fill in each structure through the scan, from the slices on which it was labelled. Those
+        stay as they are.
+
+        Correct some slices and spread again, and the others are filled in anew.
+        """
+        if not (by_axis := self._drawn_by_axis()):
+            raise ValueError("there is nothing to spread; outline a new structure first")
         device, masks = self._encoded.device, dict[int, Mask]()
         matching = MatchingSegmenter(
             device=str(device), cache=self._cache, dtype=quickest_type(device)
         )
         for axis, known in by_axis.items():
-            masks |= spread_labels(self.scan, self.scan.holding(self.voxels), known, axis, matching)
-        with self._changing(bounding_box(np.logical_or.reduce([self.voxels > 0, *masks.values()]))):
+            if self.scan.shape[axis] > 1:
+                masks |= spread_labels(
+                    self.scan, self.scan.holding(self.voxels), known, axis, matching
+                )
+        with self._changing(bounding_box(reduce(np.logical_or, masks.values(), self.voxels > 0))):
+            for value in masks:
+                self.voxels[self._unlabelled(value) & (self.voxels == value)] = 0
             for value in sorted(masks, key=lambda value: np.count_nonzero(masks[value])):
-                self.voxels[masks[value] & (self.voxels == 0)] = value
-            self._facts = replace(
-                self._facts,
-                known={v: own for v, own in self._facts.known.items() if v not in present},
-            )
+                self.voxels[masks[value] & self._unlabelled(value) & (self.voxels == 0)] = value
+            self._facts = replace(self._facts, filled=frozenset().union(*by_axis.values()))
 
 
 def _checked_box(box: Sequence[float], shape: tuple[int, ...]) -> Box:

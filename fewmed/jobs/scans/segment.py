@@ -377,7 +377,8 @@ def segment(
     """
     call = dict(locals())
     scans, unlabelled, tables = map(as_list, (scans, unlabelled, label_tables))
-    call["supports"] = supports = [_as_pair(own) for own in as_list(supports)]
+    supports = [_as_pair(own) for own in as_list(supports)]
+    call |= {"scans": scans, "supports": supports, "unlabelled": unlabelled, "label_tables": tables}
     _check_request(
         supports, fitted, bool(unlabelled or as_list(labelled_slices) or tables or use_edits)
     )

@@ -112,7 +112,7 @@ def _note_of(source: StrPath | Scan, labels: Scan) -> Note | None:
 def _as_noted(support: Support, renumbered: Scan, note: Note) -> list[Support]:
     """A draft as supports, each of which knows only the structures that were labelled on its slices."""
     image, drawn = support.image, support.labels.voxels
-    places = {value: note.known.get(value) for value in label_counts(drawn)}
+    places = {value: note.slices_of(value) for value in label_counts(drawn)}
     axes = {axis for own in places.values() for axis, _ in own or ()}
     if not axes or image.shape[0] == 1:
         return [replace(support, labels=renumbered)]

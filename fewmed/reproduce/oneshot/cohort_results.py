@@ -160,7 +160,7 @@ def _jobs(study: Study) -> list[Job]:
     return [job for name in cohort_names(study) for kind in kinds for job in kind(study, name)]
 
 # %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #9495a880
-CORRECTED_COHORTS, CORRECTED_FOLDS = ("heart", "hippocampus", "fetal", "cells"), 2
+CORRECTED_COHORTS, CORRECTED_FOLDS = ("heart", "hippocampus", "fetal", "cells"), 1
 CHOICES = ("least sure", "first")
 
 
@@ -193,7 +193,8 @@ def _corrected_report(study: Study) -> Report:
     text = (
         f"Correcting the two cases that `suggest` names changes the others' Dice by {gains[0]:+.1f} points, "
         f"and correcting two arbitrary ones by {gains[1]:+.1f}.\n\n"
-        "The table gives Dice in percent for supports 0 and 1, on the cases that neither choice corrected. "
+        "The table gives Dice in percent for support 0 alone, so it is a rough guide, on the "
+        "cases that neither choice corrected. "
         "The suggested cases are those with the lowest mean confidence.\n\n"
     )
     return Report(lines, text + markdown_table(lines))

@@ -117,7 +117,7 @@ def draft_jobs(study: Study, name: str, as_support: bool = False) -> list[Job]:
             {"design": DESIGN},
             core_seconds=5 if study.profile == "smoke" else 60,
         )
-        for fold in study.fold_numbers
+        for fold in study.fold_numbers[: CHOSEN_ON if as_support else None]
         if name != "deep" or fold in (0, CHOSEN_ON)
     ]
 
@@ -158,9 +158,11 @@ def _report(study: Study) -> Report:
             }
         )
     drafted = labelled_rows(study, {"": draft_jobs(study, "chaos", as_support=True)})
-    expert = where(labelled_rows(study, {"": cohort_jobs(study, "chaos")}), variant=WHOLE)
+    expert = where(
+        labelled_rows(study, {"": cohort_jobs(study, "chaos", folds=CHOSEN_ON)}), variant=WHOLE
+    )
     text = (
-        "With a draft from boxes alone as its support, CHAOS is segmented with a Dice of "
+        "With a draft from boxes alone as its support, CHAOS's folds 0 to 2 are segmented with a Dice of "
         f"{100 * mean_score(drafted):.1f}; "
         f"with the expert's full labels, {100 * mean_score(expert):.1f}.\n\n"
         "The table gives the Dice in percent of the draft itself, over the whole labelled "
@@ -174,7 +176,11 @@ def _report(study: Study) -> Report:
 
 def _jobs(study: Study) -> list[Job]:
     own = [job for jobs in _groups(study).values() for job in jobs]
-    return [*own, *draft_jobs(study, "chaos", as_support=True), *cohort_jobs(study, "chaos")]
+    return [
+        *own,
+        *draft_jobs(study, "chaos", as_support=True),
+        *cohort_jobs(study, "chaos", folds=CHOSEN_ON),
+    ]
 
 
 DRAFTS: dict[str, Experiment] = {
