@@ -43,7 +43,10 @@ Scans = Annotated[
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder of scans, with labels named alike.")]
 Fast = Annotated[
     bool,
-    Option("--fast", help="Several times quicker a scan, for large cohorts; a little less exact."),
+    Option(
+        "--fast",
+        help="Several times quicker, for a first look; less exact, above all for thin structures.",
+    ),
 ]
 Model = Annotated[Path | None, Option(metavar="RUN", help="Use a run of `fewmed train`.")]
 Method = Annotated[str | None, Option(metavar="PACKAGE:CLASS", help="Use your own Segmenter.")]
