@@ -5,8 +5,8 @@
 const TOOLS = {
   look: "Click to move the cursor, and drag to pan",
   box: "Drag a box round the structure",
-  inside: "Click where the structure is missing",
-  outside: "Click where it should not be",
+  inside: "Click in the middle of what is missing",
+  outside: "Click in the middle of what should not be there",
   brush: "Paint the structure",
   eraser: "Rub the structure out",
 };

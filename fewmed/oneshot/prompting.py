@@ -6,7 +6,7 @@
 __all__ = ['Box', 'Click', 'Prompter', 'brush_mask']
 
 # %% ../../nbs/oneshot/prompting.ipynb #76ccf69f
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from .snapping import INPUT_PX, LOGITS_PX, MAX_LOGIT, Snapper
 from ..scans.resample import resized
-from ..scans.scan import Mask
+from ..scans.scan import Array, Mask
 
 # %% ../../nbs/oneshot/prompting.ipynb #c15481fb
 Box = tuple[float, float, float, float]  # left, top, right, bottom; the last two are exclusive
@@ -88,35 +88,45 @@ class Prompter:
         changeable = ~mask if click.inside else mask
         if not changeable[click.pixel]:
             return np.zeros_like(mask)
-        if mask.any() and (box or not click.inside or _touches(mask, click)):
-            proposed = self._outlines(box, clicks, mask)[0]
-            if (
-                change := _patch_at(changeable & (proposed == click.inside), click)
-            ).any() and _spares(change, mask, clicks):
+        for proposed in self._proposals(mask, clicks, box):
+            change = _patch_at(changeable & proposed, click)
+            if change.any() and _is_plausible(change, mask, clicks):
                 return change
-        objects = self._outlines(clicks=[Click(click.column, click.row, True)])
-        changes = [_patch_at(changeable & own, click) for own in objects]
-        usable = [own for own in changes if own.any() and _spares(own, mask, clicks)]
-        if usable:
-            return min(usable, key=np.count_nonzero) if box and click.inside else usable[0]
         return changeable & brush_mask(
             self.shape, [(click.column, click.row)], max(self.shape) / 100
         )
 
+    def _proposals(self, mask: Mask, clicks: Sequence[Click], box: Box | None) -> Iterator[Mask]:
+        """Regions that a click may mean: first from the outline drawn anew, then the objects under it."""
+        click = clicks[-1]
+        if mask.any() and (box or not click.inside or _touches(mask, click)):
+            yield self._outlines(box, clicks, mask)[0] == click.inside
+        yield from self._outlines(clicks=[Click(click.column, click.row, True)])
+
+
+def _depth(mask: Mask) -> Array:
+    """Each pixel's distance to the nearest one outside `mask`."""
+    return np.asarray(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 5))
+
 
 def _touches(mask: Mask, click: Click) -> bool:
-    """Whether the click is nearer to `mask` than that is wide."""
-    apart = np.hypot(*(np.argwhere(mask) - click.pixel).T).min()
-    return bool(apart < np.sqrt(mask.sum()) / 2)
+    """Whether the click is nearer to `mask` than half its width."""
+    return bool(_depth(~mask)[click.pixel] < np.sqrt(mask.sum()) / 2)
 
 
-def _spares(change: Mask, mask: Mask, clicks: Sequence[Click]) -> bool:
+def _is_plausible(change: Mask, mask: Mask, clicks: Sequence[Click]) -> bool:
     """Whether `change` leaves earlier clicks true, and is a correction rather than a flood."""
-    if any(change[own.pixel] for own in clicks if own.inside != clicks[-1].inside):
+    click = clicks[-1]
+    if any(change[own.pixel] for own in clicks if own.inside != click.inside):
         return False
-    if clicks[-1].inside:
-        return not mask.any() or bool(change.sum() < 4 * mask.sum())
-    return bool(change.sum() < 0.9 * mask.sum())
+    if not mask.any():
+        return True
+    depth = _depth(np.pad(change, 1))[1:-1, 1:-1]
+    is_central = depth.max() <= 1.5 * depth[click.pixel] + 1
+    is_new_part = click.inside and not _touches(mask, click)
+    return bool(
+        (is_central or is_new_part) and change.sum() < (4 if click.inside else 0.9) * mask.sum()
+    )
 
 
 def brush_mask(

@@ -324,8 +324,8 @@ class Draft:
         the order of first use.
 
         - `box`: `(left, top, right, bottom)`, with right and bottom exclusive. Give one for each part.
-        - `point`: `(column, row)`, which lies `inside` the structure or not. It mends the error
-          that it lies in.
+        - `point`: `(column, row)`, which lies `inside` the structure or not. It mends the error in
+          whose middle it lies.
         """
         if (box is None) == (point is None):
             raise ValueError("give either box=(left, top, right, bottom) or point=(column, row)")
