@@ -95,7 +95,6 @@ class StableTeachers:
         image = Volume.of(view)
         carried = carry_labels(image, self.atlases, self.count)
         signs = {
-            "likeness": carried.likeness,
             "steadiness": class_dice(carried.classes, carried.unpolished, self.count),
         }
         found = carried.likeness[carried.likeness != 0]
@@ -189,7 +188,7 @@ class GuidedTeachers:
             )
             classes[REGISTRATION] = vote(found, torch.ones(1))
         scaled = self._scaled(image, features)
-        signs = {"peak": match.evidence.peak.clip(0, 1), "fit": match.evidence.fit}
+        signs = {"fit": match.evidence.fit}
         return Proposals(
             view, image, classes, scaled, self.matching.is_unlike(coarse, features), signs
         )

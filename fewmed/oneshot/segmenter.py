@@ -63,12 +63,6 @@ class Findings:
     signs: dict[str, Array]
 
 
-def _sizes(classes: Tensor, step_mm: Array, count: int) -> Array:
-    return np.asarray(
-        torch.bincount(classes.flatten(), minlength=count + 1)[1:].numpy() * step_mm.prod()
-    )
-
-
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
@@ -142,12 +136,8 @@ class OneShotSegmenter(Segmenter):
         whole, count = whole_atlases(supports, self.values), len(self.values)
         atlases = [atlas_of(own, self.values) for own in whole]
         self.parts = [count_parts(supports, value) for value in self.values]
-        self.support_dice, self.sizes = np.ones(count), np.full(count, np.nan)
+        self.support_dice = np.ones(count)
         stability = cohort_stability(atlases[0], pool) if atlases else 0
-        if atlases:
-            self.sizes = np.mean(
-                [_sizes(own.classes, own.image.step_mm, count) for own in atlases], axis=0
-            )
         if atlases and (
             stability > STABLE or not pool
         ):  # with no pool, each scan is tried in its turn
@@ -223,14 +213,13 @@ class OneShotSegmenter(Segmenter):
         """`sureness` is the student's probability, if it is among the stages."""
         count = len(self.values)
         decision = decide(found.classes, sureness, self.support_dice, self.parts)
-        sizes = _sizes(decision.classes, found.image.step_mm, count)
-        signs = found.signs | mask_signs(decision.classes, found.classes, count)
-        signs |= {"size": sizes, "oddness": np.abs(np.log((sizes / self.sizes).clip(0.01, 100)))}
+        voxels = decision.classes.flatten()
+        sizes = torch.bincount(voxels, minlength=count + 1)[1:].numpy()
+        signs = found.signs | mask_signs(decision.classes, found.classes, count) | {"size": sizes}
         if sureness is not None:
-            totals = torch.bincount(decision.classes.flatten(), sureness.flatten(), count + 1)[
+            signs["sureness"] = torch.bincount(voxels, sureness.flatten(), count + 1)[
                 1:
-            ].numpy()
-            signs["sureness"] = totals * found.image.step_mm.prod() / sizes.clip(1e-9)
+            ].numpy() / sizes.clip(1)
         if MATCHING not in found.classes:
             kind = "stable"
         else:
@@ -262,7 +251,7 @@ class OneShotSegmenter(Segmenter):
             "weights": dict(self.student.network.state_dict()),
         }
         return {
-            **{name: getattr(self, name) for name in ("colour", "parts", "support_dice", "sizes")},
+            **{name: getattr(self, name) for name in ("colour", "parts", "support_dice")},
             "stable": self.stable and self.stable.state_dict(),
             "guided": self.guided and self.guided.state_dict(),
             "student": student,
@@ -270,8 +259,8 @@ class OneShotSegmenter(Segmenter):
 
     def load_state_dict(self, state: State) -> None:
         self._forget()
-        self.colour, self.parts, self.support_dice, self.sizes = (
-            state[name] for name in ("colour", "parts", "support_dice", "sizes")
+        self.colour, self.parts, self.support_dice = (
+            state[name] for name in ("colour", "parts", "support_dice")
         )
         self.matching.values = self.values
         if state["stable"]:

@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 from ...folders.files import Row
 from ...jobs.scans.volumes import DOUBTFUL
-from ...oneshot.confidence import WEIGHTS
+from ...oneshot.confidence import WEIGHTS, term
 from .cohort_runs import WHOLE, cohort_jobs, confidence_of
 from .cohorts import CHOSEN_ON, COHORTS, cohort_names
 from fewmed.reproduce.report import (
@@ -51,7 +51,7 @@ def fitted_weights(rows: Sequence[Row], kind: str) -> dict[str, float]:
     if not rows:
         return WEIGHTS[kind]
     names = list(WEIGHTS[kind])
-    signs = np.nan_to_num([[row[name] if name else 1 for name in names] for row in rows])
+    signs = np.array([[term(row, name) for name in names] for row in rows])
     dice, cohorts = (np.array([row[key] for row in rows]) for key in ("dice", "cohort"))
     _, which, counts = np.unique(cohorts, return_inverse=True, return_counts=True)
     shares = 1 / counts[which] / len(counts)

@@ -34,17 +34,7 @@ from ...training.devices import hardware
 
 # %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #a4ea9c51
 WHOLE, TEACHERS = "all stages", "without the student"
-SIGNS = (
-    "agreement",
-    "least_agreement",
-    "bulk",
-    "oddness",
-    "sureness",
-    "likeness",
-    "steadiness",
-    "peak",
-    "fit",
-)
+SIGNS = ("agreement", "least_agreement", "bulk", "sureness", "steadiness", "fit")
 
 
 def hung_pair(data: Dataset, case: str, like: Support | None = None) -> tuple[Scan, Scan]:
@@ -156,8 +146,7 @@ def _least_sure(study: Study, job: Job, fold: Fold) -> list[str]:
 
 def confidence_of(row: Row, weights: dict[str, float] | None = None) -> float:
     """From a stored row's signs."""
-    signs = {name: np.array(row.get(name), float) for name in SIGNS}
-    return 0.0 if row["empty"] else float(estimated_dice(signs, weights or WEIGHTS[row["kind"]]))
+    return 0.0 if row["empty"] else float(estimated_dice(row, weights or WEIGHTS[row["kind"]]))
 
 
 def _work(study: Study, job: Job) -> Row:
