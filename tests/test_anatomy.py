@@ -25,15 +25,14 @@ def cell(seed):
     return (colours + rng.normal(0, 6, colours.shape)).clip(0, 255).astype(np.uint8), labels
 
 
-def test_a_student_is_taught_saved_and_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("fewmed.oneshot.segmenter.MAX_STEPS", 100)
+def test_a_student_is_taught_saved_and_named(tmp_path):
     (support, *cases), fit = map(cell, range(4)), tmp_path / "fit.safetensors"
     images = [image for image, _ in cases]
     result = fewmed.segment(images, [support], out=tmp_path / "out", save=fit)
     for row in result.rows:
         index = result.names.index(row["scan"])
         dice = overlap(result.masks[index] == row["label"], cases[index][1] == row["label"]).dice
-        assert dice > 0.85 and row["confidence"] > 0.7
+        assert dice > 0.95 and row["confidence"] > 0.7
     stages = json.loads((tmp_path / "out/run.json").read_text())["stages"]
     assert list(stages.values()) == [{"7": "student", "300": "student"}] * 3
 

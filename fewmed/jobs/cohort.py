@@ -26,7 +26,7 @@ from fewmed.jobs.inventory import (
     with_passed_over,
     write_inventory,
 )
-from .masks import StoredMasks, is_kept, mask_path
+from .masks import StoredMasks, is_edited, is_kept, mask_path
 from .results import Result, log
 from ..scans.files import StrPath, as_path
 from ..scans.scan import Array
@@ -138,7 +138,11 @@ def _is_done(
         return False
     check_same_image(folder, case, item, digest(case))
     if kept:
-        log.info("%s was edited or checked, and is kept.", mask_path(folder, item))
+        log.info(
+            "%s was %s, and is kept.",
+            mask_path(folder, item),
+            "edited" if is_edited(folder, item) else "checked",
+        )
     if case.place != item["place"]:  # it has moved
         folder.update(
             folder.item(case.name) | _origin(case.source, "path" in item) | {"place": case.place}
