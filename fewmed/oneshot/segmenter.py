@@ -18,7 +18,7 @@ from ..fewshot.cache import FeatureCache
 from ..fewshot.segmenter import Prediction, Segmenter
 from ..fewshot.support import Support
 from ..folders.files import Row, progress
-from .atlas import STABLE
+from .atlas import STABLE, THICK_OR_CT_MARGIN, Atlas
 from .choosing import Decision, decide, dice_on_support, handicaps
 from .confidence import UNLIKE_FACTOR, WEIGHTS, estimated_dice, mask_signs
 from .encoders import DEFAULT_ENCODER
@@ -61,6 +61,11 @@ class Findings:
     decision: Decision
     kind: str
     signs: dict[str, Array]
+
+
+def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
+    is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
+    return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
 
 class OneShotSegmenter(Segmenter):
@@ -138,12 +143,12 @@ class OneShotSegmenter(Segmenter):
         self.parts = [count_parts(supports, value) for value in self.values]
         self.support_dice = np.ones(count)
         stability = cohort_stability(atlases[0], pool) if atlases else 0
-        if atlases and (
-            stability > STABLE or not pool
-        ):  # with no pool, each scan is tried in its turn
-            self.stable = StableTeachers(atlases, count, intensity_curve(whole[0].image).is_ct)
+        is_ct = intensity_curve(supports[0].image).is_ct
+        stable = bool(atlases) and _is_stable(stability, atlases[0], is_ct)
+        if atlases and (stable or not pool):  # with no pool, each scan is tried in its turn
+            self.stable = StableTeachers(atlases, count, is_ct)
         with self.cache.keeping():
-            if stability <= STABLE:
+            if not stable:
                 self.guided = GuidedTeachers.fit(self.matching, supports, pool)
             if self.guided and whole:
                 matched = self.guided.propose(whole[0].image, None).classes[MATCHING]
@@ -186,10 +191,10 @@ class OneShotSegmenter(Segmenter):
         self.student = course.run(min(FIRST_STEPS + STEPS_PER_SCAN * len(usable), MAX_STEPS))
 
     def _propose(self, scan: Scan, slices: Sequence[int] | None) -> Proposals:
-        if self.stable and (
-            not self.guided or cohort_stability(self.stable.atlases[0], [scan]) > STABLE
-        ):
-            return self.stable.propose(scan)
+        if stable := self.stable:
+            atlas = stable.atlases[0]
+            if not self.guided or _is_stable(cohort_stability(atlas, [scan]), atlas, stable.is_ct):
+                return stable.propose(scan)
         assert self.guided is not None
         return self.guided.propose(scan, slices)
 
