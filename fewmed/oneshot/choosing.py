@@ -99,7 +99,9 @@ def decide(
         agreement = np.nan_to_num([class_dice(student, own, count) for own in teachers]).max(0)
         among_teachers = np.nan_to_num(class_dice(teachers[0], teachers[-1], count))
         if MATCHING in maps:
-            lost = ~_present(student, count) | (agreement < among_teachers - LOST)
+            lost = ~_present(student, count)
+            if len(student) > 1:
+                lost |= agreement < among_teachers - LOST
             student = _outvoted(proposed, sureness, support_dice)
         else:
             lost = agreement < LOST_IN_STABLE
@@ -108,7 +110,7 @@ def decide(
         stages[~_present(maps[MATCHING], count) & (support_dice > POOR_ON_SUPPORT)] = ABSENT
 
     classes = torch.zeros_like(next(iter(maps.values())))
-    for name in (MATCHING, STUDENT, REGISTRATION):  # the last is laid on top
+    for name in (STUDENT, MATCHING, REGISTRATION):  # the last is laid on top
         if name in maps:
             classes = torch.where(_where_class(stages == name, maps[name]), maps[name], classes)
     if STUDENT in maps:  # the vote can leave crumbs

@@ -145,7 +145,7 @@ def _report(study: Study) -> Report:
         "support, the others are the queries, and "
         "up to 20 of those are the unlabelled pool; CHAOS keeps its five folds. Supports 0 to "
         "2 chose the design. Supports 3 and 4 were "
-        "scored once. ANTs (`SyN`) is slow, so it ran on some queries only, and the pool of 2 "
+        "scored once, and for the pictures twice. ANTs (`SyN`) is slow, so it ran on some queries only, and the pool of 2 "
         "on those queries of supports 0 to 2.\n\n"
         f"{markdown_table(lines)}\n"
         "These are the stages of the same fits, each alone. A stage that the method did not "

@@ -107,7 +107,7 @@ def _work(study: Study, job: Job) -> Row:
 
 
 def draft_jobs(study: Study, name: str, as_support: bool = False) -> list[Job]:
-    """A brain takes minutes, so only two are labelled."""
+    """A brain takes minutes, so only one is labelled."""
     return [
         Job(
             f"draft-{name}{'-support' if as_support else ''}-{fold}",
@@ -118,7 +118,7 @@ def draft_jobs(study: Study, name: str, as_support: bool = False) -> list[Job]:
             core_seconds=5 if study.profile == "smoke" else 60,
         )
         for fold in study.fold_numbers[: CHOSEN_ON if as_support else None]
-        if name != "deep" or fold in (0, CHOSEN_ON)
+        if name != "deep" or fold == 0
     ]
 
 
@@ -169,7 +169,7 @@ def _report(study: Study) -> Report:
         "scan. A simulated user draws a tight box "
         "round each structure on three slices, or once in a picture, clicks in the largest "
         "errors, and spreads. "
-        "The supports of the cohorts are labelled, and of the brains only supports 0 and 3.\n\n"
+        "The supports of the cohorts are labelled, and of the brains only support 0.\n\n"
     )
     return Report(rows, text + markdown_table(lines), partial(_curves, rows))
 
