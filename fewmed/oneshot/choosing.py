@@ -56,7 +56,7 @@ def handicaps(support_dice: Array) -> Tensor:
     shortfall = 2 * (GOOD_ON_SUPPORT - support_dice).clip(0)
     return torch.from_numpy(np.stack([shortfall, 0 * shortfall])).float()
 
-
+# %% ../../nbs/oneshot/choosing.ipynb #9803d45e
 def _present(classes: Tensor, count: int) -> Array:
     return np.asarray(torch.bincount(classes.flatten(), minlength=count + 1)[1:].numpy() > 0)
 
@@ -84,7 +84,7 @@ def _outvoted(proposed: Mapping[str, Tensor], sureness: Tensor, support_dice: Ar
     well_matched = _where_class(support_dice > POOR_ON_SUPPORT, torch.maximum(student, matched))
     return torch.where(disputed & well_matched, matched, student)
 
-
+# %% ../../nbs/oneshot/choosing.ipynb #381eccdc
 def decide(
     proposed: Mapping[str, Tensor],
     sureness: Tensor | None,

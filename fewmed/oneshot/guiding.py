@@ -100,7 +100,7 @@ def _pose(
             tried.append((cost * (TURN_PENALTY if quarters else 1), matrix, quarters))
     return min(tried, key=lambda trial: trial[0])[1:]
 
-
+# %% ../../nbs/oneshot/guiding.ipynb #d6870df4
 def guided_classes(scan: Guide, turned: Mapping[int, Guide]) -> Tensor:
     """The support's classes on the scan's grid. `turned` holds the support by its quarter turns."""
     support, found = turned[0], torch.zeros_like(scan.classes)

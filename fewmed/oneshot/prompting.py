@@ -39,7 +39,7 @@ def _patch_at(mask: Mask, click: Click) -> Mask:
     numbered = cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8), connectivity=4)[1]
     return np.asarray(mask & (numbered == numbered[click.pixel]))
 
-
+# %% ../../nbs/oneshot/prompting.ipynb #fde2b262
 @dataclass(frozen=True)
 class Prompter:
     """One encoded slice of this `shape`."""
@@ -103,7 +103,7 @@ class Prompter:
             yield self._outlines(box, clicks, mask)[0] == click.inside
         yield from self._outlines(clicks=[Click(click.column, click.row, True)])
 
-
+# %% ../../nbs/oneshot/prompting.ipynb #5e27a44a
 def _depth(mask: Mask) -> Array:
     """Each pixel's distance to the nearest one outside `mask`."""
     return np.asarray(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 5))
@@ -128,7 +128,7 @@ def _is_plausible(change: Mask, mask: Mask, clicks: Sequence[Click]) -> bool:
         (is_central or is_new_part) and change.sum() < (4 if click.inside else 0.9) * mask.sum()
     )
 
-
+# %% ../../nbs/oneshot/prompting.ipynb #73c65c8a
 def brush_mask(
     shape: Sequence[int], path: Sequence[tuple[float, float]], radius_px: float, aspect: float = 1
 ) -> Mask:

@@ -139,7 +139,7 @@ class Components:
             ((features[..., :-2].float().cpu() - self.mean) @ self.axes).movedim(-1, 0).contiguous()
         )
 
-
+# %% ../../nbs/oneshot/proposing.ipynb #2460e56a
 @dataclass(frozen=True)
 class GuidedTeachers:
     matching: MatchingSegmenter

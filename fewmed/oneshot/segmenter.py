@@ -67,7 +67,7 @@ def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-
+# %% ../../nbs/oneshot/segmenter.ipynb #8a70c600
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 

@@ -87,7 +87,7 @@ class Sight:
             :, int((index + 0.5) * self.features.shape[0] / self.image.shape[0])
         ]
 
-
+# %% ../../nbs/oneshot/student.ipynb #27e30dcd
 class Student:
     def __init__(self, network: StudentNet, plan: Plan, device: torch.device) -> None:
         self.network, self.plan, self.accelerator = network, plan, Accelerator(device)

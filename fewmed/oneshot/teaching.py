@@ -43,7 +43,7 @@ def strongest_classes(
         top = torch.maximum(top, chance)
     return torch.from_numpy(keep_parts(classes.numpy(), parts, (top * top * top).numpy())), top
 
-
+# %% ../../nbs/oneshot/teaching.ipynb #a71dd9d9
 def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy plus Dice. A pixel whose `targets` `(B, K + 1, P, P)` are all 0 does not count."""
     log_chances, counted = logits.log_softmax(1), targets.sum(1, keepdim=True)
@@ -66,7 +66,7 @@ def teacher_weights(merits: Tensor) -> Tensor:
     weights = (merits / JUDGE_SCALE).softmax(0)
     return torch.cat([weights.mean(1, keepdim=True), weights], 1)
 
-
+# %% ../../nbs/oneshot/teaching.ipynb #5aeca9d3
 class Course:
     """One student's training.
 

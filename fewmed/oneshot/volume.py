@@ -35,7 +35,7 @@ def per_axis(numbers: Array) -> Tensor:
     """Three numbers, shaped to combine with points `(3, D, H, W)`."""
     return torch.tensor(numbers, dtype=torch.float32).view(3, 1, 1, 1)
 
-
+# %% ../../nbs/oneshot/volume.ipynb #54365f49
 @dataclass(frozen=True, eq=False)
 class Volume:
     values: Tensor  # (C, D, H, W)

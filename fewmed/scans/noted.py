@@ -52,7 +52,7 @@ class Note:
 class NotedLabels(Scan):
     note: Note = field(default=Note("", (), {}), repr=False)
 
-
+# %% ../../nbs/scans/noted.ipynb #3e5b3364
 def _hash(voxels: Array) -> str:
     digest = hashlib.sha256()
     for index, plane in enumerate(voxels):
@@ -102,7 +102,7 @@ def noted_bytes(labels: NotedLabels, path: Path) -> bytes:
         f"{path}: labels are saved as .nii.gz or .seg.nrrd, and those of a picture also as .png"
     )
 
-
+# %% ../../nbs/scans/noted.ipynb #39a35a76
 def _texts(path: Path) -> list[str]:
     with decoding(path, "labels"):
         if suffix(path) == ".nii.gz":

@@ -63,7 +63,7 @@ def _loop_text(loop: Row) -> str:
         parts.append(f"{loop['heart_rate_bpm']} bpm")
     return f"{', '.join(parts)}; ED at frame {loop['ed_frames']}, ES at frame {loop['es_frames']}"
 
-
+# %% ../../nbs/widgets/hearts.ipynb #c0530c01
 class EchoBrowser(Reviewer):
     """Echo masks, frame by frame. `fewmed.browse` makes one for a run.
 

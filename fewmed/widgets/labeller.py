@@ -71,7 +71,7 @@ class Labeller(Viewer):
             ]
         )
 
-
+# %% ../../nbs/widgets/labeller.ipynb #f3cea0f4
 def _in_drafts(scan: Scan, labels: StrPath | Scan | Array | None, device: str | None) -> Draft:
     """The scan's draft from before, or a new one under the first free name."""
     ending = ".png" if scan.picture else ".nii.gz"

@@ -68,7 +68,7 @@ def _doubt_order(run: Review, name: str) -> tuple[bool, bool, float]:
     settled = item.get("edited", False) or run.is_checked(name)
     return settled, not judged["unlike_support"], min(judged["confidence"].values(), default=1)
 
-
+# %% ../../nbs/widgets/predictions.ipynb #64c3502c
 class PredictionBrowser(Reviewer):
     """`runs` are outputs of `segment`, by the name to show. `call` holds the first one's arguments."""
 

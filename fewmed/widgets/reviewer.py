@@ -37,7 +37,7 @@ def dice_by_value(pred: Array, truth: Array) -> dict[int, float]:
 def _mean_text(dice: Mapping[int, float]) -> str:
     return f"{np.mean(list(dice.values())):.2f}" if dice else "-"
 
-
+# %% ../../nbs/widgets/reviewer.ipynb #dcf3100d
 class Reviewer(Viewer):
     """`names` are the cases in the order shown. Without `runs`, masks can only be looked at."""
 

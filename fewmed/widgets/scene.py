@@ -33,7 +33,7 @@ class Timeline:
     marks: Sequence[tuple[int, str]]
     arrows: Sequence[Sequence[tuple[int, int]]]  # for each frame, the (row, column) of its faults
 
-
+# %% ../../nbs/widgets/scene.ipynb #c9397751
 @dataclass(eq=False)
 class Scene:
     """`layers` are label maps on the image's grid, by title. The first is the one that can be corrected."""

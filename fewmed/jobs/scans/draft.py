@@ -133,7 +133,7 @@ def _nearest_box(prompts: Sequence[Box | Click], click: Click) -> Box | None:
             )
     return None
 
-
+# %% ../../../nbs/jobs/scans/draft.ipynb #9e8501f7
 class Draft:
     """Labels in the making. Pass it to `fewmed.segment` as a support: `fewmed.segment(scans, [draft])`.
 
@@ -456,7 +456,7 @@ class Draft:
                 self.voxels[masks[value] & self._unlabelled(value) & (self.voxels == 0)] = value
             self._facts = replace(self._facts, filled=frozenset().union(*by_axis.values()))
 
-
+# %% ../../../nbs/jobs/scans/draft.ipynb #20471e31
 def _checked_box(box: Sequence[float], shape: tuple[int, ...]) -> Box:
     """The part of `box` that lies in a slice of this shape."""
     sides = np.array(box, float)

@@ -113,7 +113,7 @@ def _cut_off_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> Iter
                 "invented_ml": np.count_nonzero(found.voxels == value) * image.voxel_ml,
             }
 
-
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #03529bc0
 def _fit(
     segmenter: OneShotSegmenter, data: Dataset, fold: Fold, corrected: Sequence[str]
 ) -> Support:
@@ -148,7 +148,7 @@ def confidence_of(row: Row, weights: dict[str, float] | None = None) -> float:
     """From a stored row's signs."""
     return 0.0 if row["empty"] else float(estimated_dice(row, weights or WEIGHTS[row["kind"]]))
 
-
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #6708d89e
 def _work(study: Study, job: Job) -> Row:
     started, options, cohort = time.monotonic(), job.options, COHORTS[job.options["cohort"]]
     data, fold = cohort.fold(study, options["fold"], options["pool"])
@@ -190,7 +190,7 @@ def _work(study: Study, job: Job) -> Row:
         "hardware": hardware(segmenter.device),
     }
 
-
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #104cd13c
 def cohort_jobs(
     study: Study,
     name: str,

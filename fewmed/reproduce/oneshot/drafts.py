@@ -70,7 +70,7 @@ def simulated(draft: Draft, truth: Scan) -> Iterator[tuple[int, Array]]:
             yield rounds, np.array([0, *values])[draft.voxels]
             draft.undo()
 
-
+# %% ../../../nbs/reproduce/oneshot/drafts.ipynb #9aa8c9c7
 def _work(study: Study, job: Job) -> Row:
     started, index = time.monotonic(), job.options["fold"]
     data, fold = COHORTS[job.options["cohort"]].fold(
@@ -121,7 +121,7 @@ def draft_jobs(study: Study, name: str, as_support: bool = False) -> list[Job]:
         if name != "deep" or fold == 0
     ]
 
-
+# %% ../../../nbs/reproduce/oneshot/drafts.ipynb #b73b2b69
 def _groups(study: Study) -> dict[str, list[Job]]:
     return {
         COHORTS[name].title: draft_jobs(study, name)
