@@ -18,7 +18,7 @@ from ..scans.scan import Array
 
 # %% ../../nbs/oneshot/confidence.ipynb #e1a188ca
 WEIGHTS: dict[str, dict[str, float]] = {
-    "taught": {"": -7.12, "agreement": 3.68, "sureness": 6.36},
+    "taught": {"": -7.26, "agreement": 3.71, "sureness": 6.48},
     "guided": {"": -5.13, "least_agreement": 2.96, "fit": 1.12, "bulk": 3.69},
     "matched": {"": -9.57, "fit": 3.89, "bulk": 8.19},
     "stable": {"": -2.35, "steadiness_odds": 1.07, "bulk_odds": 0.43},
