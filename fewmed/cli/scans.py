@@ -168,7 +168,7 @@ def suggest(
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Name the scans most worth labelling; or given a run's folder, the masks most worth correcting."""
+    """Name the scans most worth labelling; or given a run's folder, the masks that it is least sure of."""
     result = fewmed.suggest(
         scans, count, labelled=labelled or (), series=series, encoder=encoder, device=device
     )

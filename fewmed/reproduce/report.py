@@ -118,8 +118,10 @@ def provenance(study: Study, jobs: Sequence[Job]) -> str:
 
     facts = {
         "Profile": distinct(f"`{r['profile']}`" for r in results),
-        "Encoder": distinct(r["encoder"] for r in results),
-        "Steps": distinct(map(steps, jobs)),
+        "Encoder": distinct(
+            name for r in results for name in (r["encoder"] or "").split(" and ") if name
+        ),
+        "Steps": distinct(map(steps, jobs)) if any("steps" in r for r in results) else "",
         "Folds": distinct(job.options.get("fold") for job in jobs) or "the data set's own split",
         "Seeds": distinct(r["settings"].get("seed", 0) for r in results),
         "Commit": distinct(r["commit"] for r in results),
@@ -133,7 +135,7 @@ def provenance(study: Study, jobs: Sequence[Job]) -> str:
             )
         ),
     }
-    return ". ".join(f"{name}: {value}" for name, value in facts.items()) + "\n"
+    return ". ".join(f"{name}: {value}" for name, value in facts.items() if value) + "\n"
 
 
 def quoted(keep: Callable[[Row], bool]) -> str:

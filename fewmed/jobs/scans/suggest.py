@@ -118,7 +118,7 @@ def suggest(
     """Name the scans most worth labelling, in order.
 
     - `scans`: the cohort, in any form that `fewmed.segment` reads. Or the output folder of a run, to name the
-      masks that are most worth correcting: those with the lowest confidence.
+      masks with the lowest confidence.
     - `count`: how many to name.
     - `labelled`: the scans that are labelled already.
     - `series`: which series of a DICOM exam, by its number or part of its description.

@@ -9,6 +9,7 @@ __all__ = ['CORRECTED_COHORTS', 'CORRECTED_FOLDS', 'CHOICES', 'COHORT_RESULTS']
 from collections.abc import Sequence
 from functools import partial
 
+import cv2
 import numpy as np
 from matplotlib.figure import SubFigure
 
@@ -99,11 +100,13 @@ def _draw_cases(study: Study, figure: SubFigure) -> None:
             picture = overlay(
                 plane[box], found[box], colours_of(list(label_counts(truth.voxels))), fill=0.3
             )
-            ax.imshow(picture, extent=(0, true[box].shape[1], true[box].shape[0], 0))
-            edges = (np.diff(true[box], axis=0, prepend=0) != 0) | (
-                np.diff(true[box], axis=1, prepend=0) != 0
+            outlined = cv2.resize(
+                true[box].astype(np.uint16),
+                picture.shape[1::-1],
+                interpolation=cv2.INTER_NEAREST_EXACT,
             )
-            ax.plot(*(np.argwhere(edges).T[::-1]), ",", color="white")
+            picture[cv2.morphologyEx(outlined, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
+            ax.imshow(picture)
             title = COHORTS[name].title.replace(", ", ",\n") + "\n" if kind == "median" else ""
             ax.set_title(f"{title}{kind}: {100 * shown['dice']:.0f}")
             ax.set_axis_off()
@@ -192,7 +195,8 @@ def _corrected_report(study: Study) -> Report:
         for key in ("and two suggested", "and two arbitrary")
     ]
     text = (
-        f"Correcting the two cases that `suggest` names changes the others' Dice by {gains[0]:+.1f} points, "
+        f"`suggest` does {'better' if gains[0] > gains[1] else 'no better'} than an arbitrary choice. "
+        f"Correcting the two cases that it names changes the others' Dice by {gains[0]:+.1f} points, "
         f"and correcting two arbitrary ones by {gains[1]:+.1f}.\n\n"
         "The table gives Dice in percent for support 0 alone, so it is a rough guide, on the "
         "cases that neither choice corrected. "

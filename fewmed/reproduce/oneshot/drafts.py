@@ -131,12 +131,12 @@ def _groups(study: Study) -> dict[str, list[Job]]:
 
 
 def _curves(rows: list[Row]) -> bytes:
-    figure = new_figure(2.6)
+    figure = new_figure(3)
     ax = figure.add_subplot(xlabel="clicks for each box", ylabel="Dice (%)", xticks=ROUNDS)
     for title, colour in zip(dict.fromkeys(row["cohort"] for row in rows), COLOURS):
         dice = [100 * mean_score(where(rows, cohort=title, rounds=rounds)) for rounds in ROUNDS]
         ax.plot(ROUNDS, dice, ".-", color=colour, label=title)
-    ax.legend(fontsize=6, frameon=False)
+    figure.legend(fontsize=6, frameon=False, loc="outside upper center", ncols=2)
     return figure_bytes(figure)
 
 
@@ -152,7 +152,7 @@ def _report(study: Study) -> Report:
                 "boxes, supports 3-4": 100
                 * mean_score([row for row in boxes if row["fold"] >= CHOSEN_ON]),
                 **{
-                    f"all, {n} clicks a box": 100 * mean_score(where(rows, cohort=title, rounds=n))
+                    f"all, clicks a box: {n}": 100 * mean_score(where(rows, cohort=title, rounds=n))
                     for n in ROUNDS
                 },
             }
@@ -169,7 +169,8 @@ def _report(study: Study) -> Report:
         "scan. A simulated user draws a tight box "
         "round each structure on three slices, or once in a picture, clicks in the largest "
         "errors, and spreads. "
-        "The supports of the cohorts are labelled, and of the brains only support 0.\n\n"
+        "The supports of the cohorts are labelled, and of the brains only support 0. "
+        "Supports 3 and 4 were scored twice, before and after a change to how clicks work.\n\n"
     )
     return Report(rows, text + markdown_table(lines), partial(_curves, rows))
 
