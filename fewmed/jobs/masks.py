@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['labels_digest', 'grid_record', 'stored_grid', 'mask_path', 'read_mask', 'changed_frames', 'is_edited', 'is_checked',
-           'is_kept', 'StoredMasks']
+           'is_kept', 'standing_items', 'StoredMasks']
 
 # %% ../../nbs/jobs/masks.ipynb #c9b68be6
 import hashlib
@@ -88,6 +88,15 @@ def is_checked(folder: OutputFolder, item: Row) -> bool:
 def is_kept(folder: OutputFolder, item: Row) -> bool:
     """Whether the mask is the user's, so that no run may replace it."""
     return is_checked(folder, item) or is_edited(folder, item)
+
+
+def standing_items(folder: OutputFolder) -> dict[str, Row]:
+    """By name, the cases whose masks count: those made under the folder's settings, and the user's."""
+    return {
+        name: item
+        for name, item in sorted(folder.items().items())
+        if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item))
+    }
 
 
 class StoredMasks(Sequence[Array | None]):

@@ -17,7 +17,7 @@ from .cases import name_cases, read_case_table
 from .cohort import reopened
 from .echo.tables import write_echo_tables
 from .inventory import own_output
-from .masks import is_checked, is_kept, mask_path
+from .masks import is_checked, mask_path, standing_items
 from .scans.volumes import write_volumes
 from ..scans.files import StrPath
 from ..scans.sources import Source, find_loops, find_scans
@@ -62,12 +62,7 @@ class Review:
                 (write_echo_tables if self.is_echo else write_volumes)(folder)
         except OSError as error:
             self.warnings = [f"The tables may be out of date, since {error}"]
-        self.items = {
-            name: item
-            for name, item in sorted(self.folder.items().items())
-            if mask_path(self.folder, item).exists()
-            and (self.folder.current(item) or is_kept(self.folder, item))
-        }
+        self.items = standing_items(self.folder)
 
     def _candidates(self, name: str) -> Iterator[Path]:
         if name in self.sources:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from .parts import keep_parts
 from .proposing import MATCHING, REGISTRATION, STUDENT
-from .voting import class_dice
+from .voting import class_dice, class_sizes
 from ..scans.scan import Array
 
 # %% ../../nbs/oneshot/choosing.ipynb #4028f366
@@ -58,7 +58,7 @@ def handicaps(support_dice: Array) -> Tensor:
 
 # %% ../../nbs/oneshot/choosing.ipynb #9803d45e
 def _present(classes: Tensor, count: int) -> Array:
-    return np.asarray(torch.bincount(classes.flatten(), minlength=count + 1)[1:].numpy() > 0)
+    return class_sizes(classes, count) > 0
 
 
 def _where_class(flags: Array, classes: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ def _better_teachers(proposed: Mapping[str, Tensor], support_dice: Array) -> Arr
 def _outvoted(proposed: Mapping[str, Tensor], sureness: Tensor, support_dice: Array) -> Tensor:
     """The student's classes, less what both teachers dispute."""
     student, matched = proposed[STUDENT], proposed[MATCHING]
-    if REGISTRATION not in proposed or len(student) == 1:
+    if len(student) == 1:
         return student
     disputed = (matched == proposed[REGISTRATION]) & ((sureness < SURE) | (student == 0))
     well_matched = _where_class(support_dice > POOR_ON_SUPPORT, torch.maximum(student, matched))

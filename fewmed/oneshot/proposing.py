@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MATCHING', 'REGISTRATION', 'STUDENT', 'MAX_ATLASES', 'TRIAL_SCANS', 'LEAST_LIKENESS', 'Proposals', 'atlas_of',
-           'whole_atlases', 'cohort_stability', 'StableTeachers', 'Components', 'GuidedTeachers']
+           'whole_supports', 'whole_atlases', 'cohort_stability', 'StableTeachers', 'Components', 'GuidedTeachers']
 
 # %% ../../nbs/oneshot/proposing.ipynb #964db86a
 from collections.abc import Sequence
@@ -54,11 +54,14 @@ def atlas_of(support: Support, values: Sequence[int]) -> Atlas:
     return Atlas(Volume.of(view), torch.from_numpy(classes))
 
 
+def whole_supports(supports: Sequence[Support], values: Sequence[int]) -> list[Support]:
+    """Those that are labelled in full, with every structure."""
+    return [own for own in supports if own.slices is None and own.values == list(values)]
+
+
 def whole_atlases(supports: Sequence[Support], values: Sequence[int]) -> list[Support]:
-    """The supports that can be registered: those labelled in full, with every structure."""
-    return [own for own in supports if own.slices is None and own.values == list(values)][
-        -MAX_ATLASES:
-    ]
+    """The supports that are registered to each scan."""
+    return whole_supports(supports, values)[-MAX_ATLASES:]
 
 
 def _a_few(count: int) -> list[int]:
@@ -165,12 +168,13 @@ class GuidedTeachers:
             guides.append(by_turn)
         return cls(matching, components, guides, with_turns)
 
-    def _scaled(self, image: Volume, features: Tensor) -> Volume:
-        return image.holding(self.components(features) / self.components.deviation)
+    def _scaled(self, components: Volume) -> Volume:
+        return components.holding(components.values / self.components.deviation)
 
     def features(self, scan: Scan) -> Volume:
         """As the student takes them."""
-        return self._scaled(Volume.of(view := view_of(scan)), self.matching.features(view))
+        view = view_of(scan)
+        return self._scaled(Volume.of(view).holding(self.components(self.matching.features(view))))
 
     def propose(self, scan: Scan, slices: Sequence[int] | None) -> Proposals:
         """With `slices`, the structures are known to lie on those alone."""
@@ -187,7 +191,7 @@ class GuidedTeachers:
                 [guided_classes(guide, by_turn) for by_turn in reversed(self.guides)]
             )
             classes[REGISTRATION] = vote(found, torch.ones(1))
-        scaled = self._scaled(image, features)
+        scaled = self._scaled(guide.features)
         signs = {"fit": match.evidence.fit}
         return Proposals(
             view, image, classes, scaled, self.matching.is_unlike(coarse, features), signs

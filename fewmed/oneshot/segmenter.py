@@ -36,10 +36,12 @@ from fewmed.oneshot.proposing import (
     atlas_of,
     cohort_stability,
     whole_atlases,
+    whole_supports,
 )
 from .settings import BEST, FAST
 from .student import Sight, Student, StudentNet
 from .teaching import Course, strongest_classes
+from .voting import class_sizes
 from ..scans.intensity import intensity_curve
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.devices import choose_device, quickest_type
@@ -158,7 +160,7 @@ class OneShotSegmenter(Segmenter):
             )
             if whole and len(pool) >= LEAST_POOL and not (self.fast or needless):
                 self._teach(
-                    [own for own in supports if own.slices is None and own.values == self.values],
+                    whole_supports(supports, self.values),
                     pool,
                 )
 
@@ -218,23 +220,17 @@ class OneShotSegmenter(Segmenter):
         """`sureness` is the student's probability, if it is among the stages."""
         count = len(self.values)
         decision = decide(found.classes, sureness, self.support_dice, self.parts)
-        voxels = decision.classes.flatten()
-        sizes = torch.bincount(voxels, minlength=count + 1)[1:].numpy()
+        sizes = class_sizes(decision.classes, count)
         signs = found.signs | mask_signs(decision.classes, found.classes, count) | {"size": sizes}
         if sureness is not None:
-            signs["sureness"] = torch.bincount(voxels, sureness.flatten(), count + 1)[
-                1:
-            ].numpy() / sizes.clip(1)
+            totals = torch.bincount(decision.classes.flatten(), sureness.flatten(), count + 1)
+            signs["sureness"] = totals[1:].numpy() / sizes.clip(1)
         if MATCHING not in found.classes:
             kind = "stable"
+        elif STUDENT in found.classes:
+            kind = "taught"
         else:
-            kind = (
-                "taught"
-                if STUDENT in found.classes
-                else "guided"
-                if REGISTRATION in found.classes
-                else "matched"
-            )
+            kind = "guided" if REGISTRATION in found.classes else "matched"
         return Findings(found, decision, kind, signs)
 
     def label(self, scan: Scan, slices: Sequence[int] | None) -> Prediction:

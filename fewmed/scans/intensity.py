@@ -37,8 +37,7 @@ class IntensityCurve:
 def intensity_curve(scan: Scan) -> IntensityCurve:
     """The curve that suits `scan`. Raises `ValueError` if all its voxels are alike."""
     step = max(1, round((scan.voxels.size / SAMPLE_VOXELS) ** (1 / 3)))
-    stored = scan.voxels if scan.rgb is None else scan.rgb
-    values = stored[::step, ::step, ::step].astype(np.float32).ravel()
+    values = scan.pixels[::step, ::step, ::step].astype(np.float32).ravel()
     values = values[np.isfinite(values)]
     if not values.size or values.min() == values.max():
         raise ValueError(f"{scan.name}: is blank, with the same value in every voxel")

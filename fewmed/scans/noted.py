@@ -19,6 +19,7 @@ import nibabel as nib
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from .dicom_files import LPS_TO_RAS
 from .files import NRRD_SUFFIXES, decoding, suffix
 from .scan import Array, Scan
 from .structures import Structure
@@ -64,7 +65,7 @@ def _hash(voxels: Array) -> str:
 def _slicer_bytes(labels: NotedLabels, text: str) -> bytes:
     import nrrd
 
-    lps = np.diag([-1, -1, 1, 1]) @ labels.nifti_affine
+    lps = LPS_TO_RAS @ labels.nifti_affine
     header: dict[str, Any] = {
         "space": "left-posterior-superior",
         "space directions": lps[:3, :3].T,

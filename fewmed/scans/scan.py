@@ -83,6 +83,11 @@ class Scan:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @property
+    def pixels(self) -> Array:
+        """What is shown: `rgb` for a colour picture, and else `voxels`."""
+        return self.voxels if self.rgb is None else self.rgb
+
+    @property
     def pixel_mm2(self) -> float:
         """The area of a pixel within a slice."""
         return float(np.linalg.norm(np.cross(self.affine[:3, 1], self.affine[:3, 2])))
@@ -92,7 +97,7 @@ class Scan:
         """A hash of the voxels and the geometry."""
         about = f"{self.shape}{self.voxels.dtype}{(self.affine.round(3) + 0.0).tolist()}"
         digest = hashlib.sha256(about.encode())
-        for plane in self.voxels if self.rgb is None else self.rgb:
+        for plane in self.pixels:
             digest.update(np.ascontiguousarray(plane).data)
         return digest.hexdigest()[:24]
 

@@ -24,6 +24,7 @@ from ..jobs.scans.segment import segment
 from ..jobs.scans.supports import coloured
 from ..jobs.scans.truth import case_key, label_files, read_named
 from ..jobs.scans.volumes import judgements, stored_image, stored_structures
+from ..metrics import dice_by_value
 from ..scans.axes import upright
 from ..scans.files import StrPath, existing, stem
 from ..scans.labelling import Labelling
@@ -33,7 +34,7 @@ from ..scans.read import read_frames
 from ..scans.scan import Array, Scan, label_counts
 from ..scans.structures import Structure, name_key, with_unnamed
 from ..scans.write import nifti_bytes
-from .reviewer import Reviewer, dice_by_value
+from .reviewer import Reviewer
 from .scene import TRUTH, Scene
 from .viewer import Choice
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..drawing.overlays import side_letters
 from ..folders.files import Row
 from ..scans.axes import acquisition_axis, plane_name, upright
 from ..scans.intensity import SAMPLE_VOXELS, intensity_curve
@@ -62,7 +63,7 @@ class Scene:
     def _levels(self) -> tuple[float, float, list[float]]:
         """The lowest value, the 16-bit steps to one unit, and the first window in those steps."""
         every = max(1, round((self.image.voxels.size / SAMPLE_VOXELS) ** (1 / 3)))
-        sample = np.nan_to_num(self._stored[::every, ::every, ::every], posinf=0, neginf=0)
+        sample = np.nan_to_num(self.image.pixels[::every, ::every, ::every], posinf=0, neginf=0)
         low, high = float(sample.min()), float(sample.max())
         if low == high:
             return low, 1, [0, 65535]
@@ -72,10 +73,6 @@ class Scene:
             steps,
             [(value - low) * steps for value in (CT_WINDOW_HU if curve.is_ct else curve.knots)],
         )
-
-    @property
-    def _stored(self) -> Array:
-        return self.image.voxels if self.image.rgb is None else self.image.rgb
 
     @property
     def window(self) -> list[float]:
@@ -109,13 +106,10 @@ class Scene:
             return np.asarray(np.flip(plane, tuple(own for own in (0, 1) if flipped[own])))
 
         low, steps, window = self._levels
-        grey = (hung(self._stored).astype(np.float32, order="C") - np.float32(low)) * np.float32(
-            steps
-        )
+        grey = (
+            hung(self.image.pixels).astype(np.float32, order="C") - np.float32(low)
+        ) * np.float32(steps)
         across = self.image.directions[:, axes[1]] * (-1 if flipped[1] else 1)
-        letters = ("LR", "PA", "IS")[side := int(np.abs(across).argmax())][
-            :: 1 if across[side] > 0 else -1
-        ]
         placed = self.image.oriented and not flat
         kind = (
             plane_name(self.image.directions[:, axis])
@@ -137,6 +131,6 @@ class Scene:
             "flipped": flipped,
             "window": window,
             "title": f"{kind} {index}" if self.image.shape[axis] > 1 else "",
-            "sides": list(letters) if placed else [],
+            "sides": side_letters(across) if placed else [],
             "arrows": self.timeline.arrows[index] if self.timeline else [],
         }

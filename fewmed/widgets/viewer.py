@@ -52,7 +52,6 @@ class Viewer(anywidget.AnyWidget):
             None,
             0,
         )
-        self._sent: dict[str, int] = {}
         self.aim(shown.busiest(next(iter(shown.layers.values())) > 0))
         self.on_msg(lambda _, event, __: self.handle(event))
 
@@ -179,10 +178,9 @@ class Viewer(anywidget.AnyWidget):
         scene = self.shown
         with self.hold_sync():
             for slot, axis in enumerate(scene.axes):
-                if whole or self._sent.get(f"plane_{slot}") != self.cursor[axis]:
+                if whole or getattr(self, f"plane_{slot}").get("index") != self.cursor[axis]:
                     layers = dict(list(scene.layers.items())[: 1 if slot else None])
                     setattr(self, f"plane_{slot}", scene.plane(axis, self.cursor[axis], layers))
-                    self._sent[f"plane_{slot}"] = self.cursor[axis]
             if whole:
                 if own := scene.support:
                     self.plane_support = own.plane(0, 0, own.layers)

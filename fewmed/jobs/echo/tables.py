@@ -21,7 +21,7 @@ from ...folders.output import OutputFolder
 from ..cohort import CohortResult
 from .check import read_heart_masks
 from .measuring import loop_picture, measure_loop, median_ejection, with_areas
-from ..masks import is_checked, is_edited, is_kept, mask_path, read_mask
+from ..masks import is_checked, is_edited, mask_path, read_mask, standing_items
 from ...judge2022.criteria import AnatomyReport, heart_labels
 from ...scans.axes import Turn
 from ...scans.loops import Loop, read_loop
@@ -184,12 +184,11 @@ def _biplane_row(case: str, names: Sequence[str], items: Mapping[str, Row]) -> R
 def write_echo_tables(folder: OutputFolder) -> EchoSegmentation:
     """Rebuild the tables from the masks that were made under the folder's settings, or edited."""
     result, items = EchoSegmentation([], folder.path), {}
-    for name, item in sorted(folder.items().items()):
-        if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item)):
-            try:
-                items[name] = up_to_date(folder, item)
-            except ValueError as error:
-                result.failures.append(str(error))
+    for name, item in standing_items(folder).items():
+        try:
+            items[name] = up_to_date(folder, item)
+        except ValueError as error:
+            result.failures.append(str(error))
     for name, item in items.items():
         file = item.get("file", name)
         result.rows += [{"file": file, **frame, "case": name} for frame in item["frames"]]

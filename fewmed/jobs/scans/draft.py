@@ -23,6 +23,7 @@ import numpy as np
 from ...drawing.overlays import PALETTE
 from ...fewshot.cache import FeatureCache
 from ...folders.files import fingerprint, write_atomically
+from .supports import coloured
 from ...oneshot.matching_segmenter import MatchingSegmenter
 from ...oneshot.prompting import Box, Click, Prompter, brush_mask
 from ...oneshot.snapping import Snapper
@@ -35,7 +36,7 @@ from ...scans.labels import read_labellings
 from ...scans.noted import Note, NotedLabels, noted_bytes, read_note
 from ...scans.scan import Array, Mask, Scan, bounding_box, label_counts
 from ...scans.sources import support_source
-from ...scans.structures import Structure, name_key
+from ...scans.structures import Structure, free_value, name_key
 from ...training.devices import choose_device, quickest_type
 
 # %% ../../../nbs/jobs/scans/draft.ipynb #2a5221d5
@@ -58,9 +59,7 @@ class EncodedSlices:
         return Snapper(self.device, FeatureCache(), quickest_type(self.device))
 
     def _encode(self, place: Place) -> Prompter:
-        image = self.curve(
-            plane_of(self.scan.voxels if self.scan.rgb is None else self.scan.rgb, place)
-        )
+        image = self.curve(plane_of(self.scan.pixels, place))
         return Prompter(self._snapper, self._snapper.features(image), image.shape[:2])
 
     def request(self, places: Sequence[Place]) -> None:
@@ -197,10 +196,7 @@ class Draft:
             s.value: s
             for s in [*self.structures, *(note.structures if note else labelling.structures)]
         }
-        structures = [
-            replace(s, colour=s.colour or PALETTE[i % len(PALETTE)])
-            for i, s in enumerate(by_value.values())
-        ]
+        structures = coloured(list(by_value.values()))
         known = {value: frozenset(own) for value, own in note.known.items()} if note else {}
         self._facts = _Facts(tuple(structures), known, {}, frozenset(note.filled if note else ()))
         return note is not None and note.image == self.scan.digest
@@ -287,7 +283,7 @@ class Draft:
                 return structure.value
         if (count := len(self.structures)) >= MAX_STRUCTURES:
             raise ValueError(f"a draft holds at most {MAX_STRUCTURES} structures")
-        value = min(set(range(1, count + 2)) - {s.value for s in self.structures})
+        value = free_value(1, self.structures)
         structures = (*self.structures, Structure(value, name, PALETTE[count % len(PALETTE)]))
         self._facts = replace(
             self._facts, structures=structures, known=self._facts.known | {value: frozenset()}

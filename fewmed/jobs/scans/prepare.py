@@ -37,7 +37,7 @@ def prepare_chaos(source: StrPath, dest: StrPath, *, overwrite: bool = False) ->
     - `overwrite`: replace other results there.
     """
     source, dest = existing(source), as_path(dest)
-    patients, result = find_patients(existing(source)), Prepared([], Path(dest))
+    patients, result = find_patients(source), Prepared([], dest)
     with open_folder(
         Path(dest), "prepare chaos", {"source": Path(source).resolve()}, overwrite=overwrite
     ) as out:

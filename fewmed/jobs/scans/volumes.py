@@ -22,10 +22,10 @@ from fewmed.jobs.masks import (
     grid_record,
     is_checked,
     is_edited,
-    is_kept,
     labels_digest,
     mask_path,
     read_mask,
+    standing_items,
     stored_grid,
 )
 from .measuring import measure, overview, sizes
@@ -247,12 +247,11 @@ def _rows(item: Row, checked: bool) -> list[Row]:
 def write_volumes(folder: OutputFolder, read: ReadImage = stored_image) -> Segmentation:
     """Rebuild `volumes.csv` from the masks that were made under the folder's settings, or edited."""
     result, tables = Segmentation([], folder.path), []
-    for _, item in sorted(folder.items().items()):
-        if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item)):
-            try:
-                tables.append(_rows(up_to_date(folder, item, read), is_checked(folder, item)))
-            except ValueError as error:
-                result.failures.append(str(error))
+    for item in standing_items(folder).values():
+        try:
+            tables.append(_rows(up_to_date(folder, item, read), is_checked(folder, item)))
+        except ValueError as error:
+            result.failures.append(str(error))
     tables.sort(key=lambda rows: (not rows[0]["unlike_support"], min(map(_sureness, rows))))
     result.rows = [row for rows in tables for row in rows]
     folder.rebuild("volumes.csv", csv_bytes(result.rows, COLUMNS))

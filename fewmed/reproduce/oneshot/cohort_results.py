@@ -94,9 +94,7 @@ def _draw_cases(study: Study, figure: SubFigure) -> None:
             image, truth = hung_pair(data, shown["case"])
             found, true = mask_from(shown["mask"]), truth.voxels[shown["slice"]]
             box = bounding_box((found > 0) | (true > 0), margin=max(true.shape) // 10)
-            plane = intensity_curve(image)(
-                (image.voxels if image.rgb is None else image.rgb)[shown["slice"]]
-            )
+            plane = intensity_curve(image)(image.pixels[shown["slice"]])
             picture = overlay(
                 plane[box], found[box], colours_of(list(label_counts(truth.voxels))), fill=0.3
             )

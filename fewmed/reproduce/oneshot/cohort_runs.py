@@ -19,6 +19,7 @@ from ...fewshot.protocols import slices_showing
 from ...fewshot.support import Support, hung_alike
 from ...folders.files import Row
 from ...jobs.scans.volumes import next_to_correct
+from ...metrics import dice_by_value
 from ...oneshot.confidence import WEIGHTS, estimated_dice
 from ...oneshot.encoders import DEFAULT_ENCODER
 from ...oneshot.proposing import MATCHING, STUDENT
@@ -61,15 +62,6 @@ def _variants(segmenter: OneShotSegmenter, image: Scan) -> dict[str, Findings]:
     return {WHOLE: whole} | parts
 
 
-def _dice_by_value(found: Array, truth: Array, values: Sequence[int]) -> list[float]:
-    size = max(values) + 1
-    sizes = [
-        np.bincount(own[own > 0], minlength=size)[values]
-        for own in (found, truth, truth[found == truth])
-    ]
-    return [2 * both / (ours + true) if true else np.nan for ours, true, both in zip(*sizes)]
-
-
 def _query_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> tuple[list[Row], Array]:
     """And the final labels."""
     variants, values, rows = _variants(segmenter, image), list(segmenter.values), []
@@ -79,8 +71,13 @@ def _query_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> tuple[
         name: whole.proposals.view.restored(own.numpy(), values) for name, own in maps.items()
     }
     for variant in maps if len(whole.proposals.classes) > 1 else [WHOLE]:
-        for k, dice in enumerate(_dice_by_value(labels[variant], truth.voxels, values)):
-            row: Row = {"variant": variant, "label": values[k], "dice": round(dice, 4)}
+        dice = dice_by_value(labels[variant], truth.voxels)
+        for k, value in enumerate(values):
+            row: Row = {
+                "variant": variant,
+                "label": value,
+                "dice": round(dice.get(value, np.nan), 4),
+            }
             if found := variants.get(variant):
                 row |= {
                     "kind": found.kind,
