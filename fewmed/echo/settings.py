@@ -49,11 +49,17 @@ class EchoSettings(JudgeSettings):
     """Whether those labels count only when they pass the anatomical check."""
     ahd: NonNegativeFloat = 0
     """The weight of the average Hausdorff loss."""
-    # Format 1 records this only when it is changed, and a run resumes only under the same record.
+    # A run records this and `any_display` only when they are changed, and a run resumes only under
+    # the same record.
     contact: Annotated[float, Field(ge=0, exclude_if=lambda weight: weight == 0.3)] = 0.3
     """The weight of the loss that keeps the wall's contact with the atrium short."""
     nonsense: bool = True
     """Whether to teach the network to leave empty what is no upright apical view."""
+
+    any_display: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
+    """Whether to train on dark, small, compressed, shallow and mirrored frames too, as the packaged
+    model was.
+    """
 
     @classmethod
     def of(cls, profile: str, **changes: Any) -> Self:

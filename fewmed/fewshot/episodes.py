@@ -69,7 +69,10 @@ class Episode:
 
 
 class Episodes:
-    """`episodes[n]` is step n's. `images` and `segments` are `(N, S, S)`, on the training device."""
+    """`episodes[n]` is step n's. `images` and `segments` are `(N, S, S)`, on the training device.
+
+    With `second_view`, an episode also has a view of the support that is changed by that much.
+    """
 
     def __init__(
         self,
@@ -78,11 +81,11 @@ class Episodes:
         ranges: Augmentation,
         *,
         tasks: int = 1,
-        views: int = 2,
+        second_view: Augmentation | None = None,
         seed: int = 0,
     ) -> None:
         self.images, self.segments, self.ranges = images, segments, ranges
-        self.tasks, self.views, self.seed = tasks, views, seed
+        self.tasks, self.second_view, self.seed = tasks, second_view, seed
         # A segment that the body mask cut to a few pixels would fail nearly every draw.
         self.choices = [
             np.flatnonzero(np.bincount(s.ravel())[1:] >= STRIDE**2 / 4) + 1
@@ -125,13 +128,13 @@ class Episodes:
             raise ValueError(
                 f"{MAX_DRAWS} episodes in a row lost their mask; use milder augmentation or larger superpixels"
             )
-        if self.views == 2:
+        if self.second_view is None:
             return found
         supports = (
             torch.stack([e.images[0] for e in found]),
             torch.stack([e.masks[0] for e in found]),
         )
-        extra = zip(found, *second_views(*supports, self.ranges, generator))
+        extra = zip(found, *second_views(*supports, self.second_view, generator))
         return [
             Episode(torch.cat([e.images, i[None]]), torch.cat([e.masks, m[None]]), e.source)
             for e, i, m in extra

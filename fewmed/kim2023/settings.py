@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ..training.augment import AUGMENTATIONS, Augmentation
 from ..training.settings import Settings
 
 # %% ../../nbs/kim2023/settings.ipynb #55d945cf
@@ -65,11 +66,15 @@ class KimSettings(Settings):
 
     meta: str = "bm-kfo"
     """The meta-learner: none, maml, meta-sgd, meta-curvature, meta-kfo, bm-kfo, or `package:Class`."""
-    inner_rate: NonNegativeFloat = 0.01
+    inner_rate: NonNegativeFloat = 1
     """The paper's alpha, the length of a step that adapts the head."""
     inner_steps: PositiveInt = 1
     """The number of such steps."""
-    factor_rate: NonNegativeFloat = 0.01
+    second_view: Annotated[
+        Literal["mild", "strong"] | None, Field(exclude_if=lambda own: own is None)
+    ] = None
+    """How much the support's second view, which the head adapts on, differs; by default as `augmentation`."""
+    factor_rate: NonNegativeFloat = 1
     """The paper's beta, the rate at which BM-KFO adapts its factors."""
     meta_rate: PositiveFloat = 1e-5
     """Adam's rate for the meta-learner's own parameters."""
@@ -83,6 +88,10 @@ class KimSettings(Settings):
     tuned: bool = True
     """On a GPU: mixed precision and CUDA graphs."""
 
+    @property
+    def second_view_ranges(self) -> Augmentation:
+        return AUGMENTATIONS[self.second_view or self.augmentation]
+
     profiles: ClassVar[dict[str, dict[str, Any]]] = {
         "smoke": {
             "backbone": "tiny",
@@ -92,6 +101,7 @@ class KimSettings(Settings):
             "tasks": 2,
             "optimiser": "adamw",
             "superpixel_size": 1200,
+            "inner_rate": 0.1,
         },
         "cpu": {
             "backbone": "resnet18",
@@ -100,6 +110,7 @@ class KimSettings(Settings):
             "optimiser": "adamw",
             "rate": 5e-4,
             "schedule": "cosine",
+            "meta_rate": 1e-4,
         },
         "paper": {},
     }

@@ -104,7 +104,27 @@ class Snapper:
     def features(self, image: Array) -> list[Tensor]:
         """The costly half of SAM 2, for a slice `(h, w)` or `(h, w, 3)` in [0, 1]."""
         found = self.cache.features(f"{self.weights}/{INPUT_PX}/{self.dtype}", image, self._encode)
-        return [found[level].to(self.device, self.dtype) for level in "012"]
+        layout = torch.channels_last  # the decoder's own, which saves it a copy of each
+        return [found[level].to(self.device, self.dtype, memory_format=layout) for level in "012"]
+
+    @cached_property
+    def _places(self) -> Tensor:
+        """What tells the decoder where each feature lies. It is the same for every slice."""
+        return torch.as_tensor(self.network.get_image_wide_positional_embeddings())
+
+    @torch.no_grad()
+    def decode(
+        self, features: Sequence[Tensor], *, three: bool = False, **prompts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The cheap half: logits `(P, M, 128, 128)` for P prompts, and its estimates `(P, M)` of their IoU.
+
+        M is 1, or with `three` the readings of an ambiguous prompt. `prompts` are named as for `Sam2Model`.
+        """
+        sparse, dense = self.network.get_prompt_embeddings(**prompts)
+        logits, quality, *_ = self.network.mask_decoder(
+            features[-1], self._places, sparse, dense, three, features[:-1]
+        )
+        return logits[0], quality[0]
 
     def __call__(self, image: Array, masks: Sequence[Mask]) -> tuple[Tensor, Tensor]:
         """For each rough `(h, w)` mask of a slice: logits `(128, 128)`, and SAM's estimate of their IoU.
@@ -116,14 +136,10 @@ class Snapper:
         quality = torch.zeros(len(masks), device=self.device)
         if not (counts := [len(own) for own in boxes]) or not any(counts):
             return logits, quality
-        found = self.network(
-            image_embeddings=self.features(image),
-            input_boxes=torch.from_numpy(np.concatenate(boxes) * INPUT_PX).to(logits)[None],
-            multimask_output=False,
-        )
-        for index, (own, scores) in enumerate(
-            zip(found.pred_masks[0, :, 0].split(counts), found.iou_scores[0, :, 0].split(counts))
-        ):
+        corners = torch.from_numpy(np.concatenate(boxes) * INPUT_PX).to(logits)
+        pieces, estimates = self.decode(self.features(image), input_boxes=corners[None])
+        by_mask = zip(pieces[:, 0].split(counts), estimates[:, 0].split(counts))
+        for index, (own, scores) in enumerate(by_mask):
             if len(own):
                 logits[index], quality[index] = own.amax(0).clamp(-MAX_LOGIT, MAX_LOGIT), scores[0]
         return logits, quality

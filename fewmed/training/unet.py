@@ -38,11 +38,18 @@ class UNet(nn.Module):
         )
         self.head = nn.Conv2d(16, 4 * classes, 3, padding=1)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def encode(self, images: Tensor) -> list[Tensor]:
+        """The encoder's feature maps, from the finest to the coarsest."""
         maps = [imagenet_input(images).contiguous(memory_format=layout_of(self.head))]
         for stage in self.encoder:
             maps.append(stage(maps[-1]))
-        x = maps.pop()
+        return maps[1:]
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.decode(self.encode(images))
+
+    def decode(self, maps: list[Tensor]) -> Tensor:
+        *maps, x = maps
         for narrow, stage in zip(self.narrow, self.decoder):
             x = stage(
                 torch.cat(

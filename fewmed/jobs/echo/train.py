@@ -17,7 +17,8 @@ import torch
 from torch import nn
 
 from ...datasets.frames import FrameFile, draw_labelled, frames_fingerprint, list_frames
-from ...echo.model import PACKAGED_MODEL, load_network, make_segmenter, on_square
+from ...echo.model import PACKAGED_MODEL, load_network, on_square
+from ...echo.network import make_segmenter
 from ...echo.sector import find_sector
 from ...echo.settings import EchoSettings
 from ...echo.teacher import TeacherTraining
@@ -167,7 +168,7 @@ def echo_train(
         network, earlier_settings, state = load_network(
             PACKAGED_MODEL if start == "packaged" else existing(start)
         )
-        inherited = earlier_settings.model_dump(include={"network", "width", "size"})
+        inherited = earlier_settings.model_dump(include={"network", "width", "size", "any_display"})
         gentle = {"rate": s.rate / 5} if s.arm == "teacher" else {}
         s = EchoSettings.of(profile, **{**inherited, **gentle, **changes})
         if (s.network, s.width) != (earlier_settings.network, earlier_settings.width):
@@ -181,11 +182,11 @@ def echo_train(
             raise ValueError(
                 f"{data}: masks show the ventricle alone, which teaches no whole heart; add --start packaged"
             )
-        return (
-            network or make_segmenter(s.network, width=s.width, pretrained=s.pretrained),
-            frames,
-            constraint,
-        )
+        if network is None or s.any_display != earlier_settings.any_display:
+            fresh = make_segmenter(s, s.pretrained and network is None)
+            fresh.load_state_dict(state["weights"] if state else {}, strict=False)
+            return fresh, frames, constraint
+        return network, frames, constraint
 
     return _train(
         Path(out), about | {"start": state and state_hash(state)}, s, parts, where, overwrite

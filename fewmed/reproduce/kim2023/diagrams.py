@@ -30,7 +30,11 @@ def _episode_pictures() -> list[Array]:
     image, segments = slices.images[2] / TOP, pseudo_labels(slices, 900)[2]
     chosen = torch.from_numpy(segments == segments[115, 150])[None].short()
     episode = Episodes(
-        torch.from_numpy(image)[None], chosen, Augmentation(14, 10), views=3, seed=1
+        torch.from_numpy(image)[None],
+        chosen,
+        Augmentation(14, 10),
+        second_view=Augmentation(14, 10),
+        seed=1,
     )[0]
     colours = {k: PALETTE[k % 7] for k in range(1, segments.max() + 1)}
     views = [
