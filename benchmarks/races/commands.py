@@ -141,11 +141,11 @@ def _echo_commands(folder: Path) -> Iterator[Race]:
 
 def _papermill(folder: Path) -> Iterator[Race]:
     empty, papermill = folder / "empty.ipynb", partial(command, "-m", "papermill", "-k", "python3")
-    cells = [nbformat.v4.new_code_cell("import torch, seaborn")]
+    cells = [nbformat.v4.new_code_cell("import torch, matplotlib.figure")]
     nbformat.write(
         nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}}), empty
     )
-    floor = {"a notebook that imports torch and seaborn": papermill(empty, folder / "ran.ipynb")}
+    floor = {"a notebook that imports torch and matplotlib": papermill(empty, folder / "ran.ipynb")}
     for name in ("kim_table2", "judge_figure2"):
         ours = papermill(
             EXPERIMENTS / f"{name}.ipynb",

@@ -12,7 +12,7 @@ from timing import Race, Work
 
 from fewmed.datasets.echo_phantoms import apical_phantom
 from fewmed.datasets.phantoms import abdominal_phantom
-from fewmed.echo.model import make_segmenter
+from fewmed.echo.network import make_segmenter
 from fewmed.echo.settings import EchoSettings
 from fewmed.echo.teacher import TeacherTraining
 from fewmed.judge2022.constrained import ConstrainedTraining
@@ -51,7 +51,7 @@ def _echo(**changes: Any) -> Work:
     kind = TeacherTraining if s.arm == "teacher" else ConstrainedTraining
     frames, network = (
         TrainingFrames(images, labels, images, images[:0], labels[:0]),
-        make_segmenter(s.network, pretrained=False),
+        make_segmenter(s, pretrained=False),
     )
     # An untrained network's maps fail at once, so each check is of a whole heart, and half pass.
     return _steps(

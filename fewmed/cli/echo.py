@@ -52,7 +52,8 @@ def segment(
         Option(metavar="LEFT TOP RIGHT BOTTOM", help="Where the sector lies."),
     ] = None,
     flip: Annotated[
-        str, Option(help="v if the apex is at the bottom, h if the view is mirrored, or vh.")
+        str,
+        Option(help="v if the apex is down, h if it is mirrored, vh, or none; by default found."),
     ] = "",
     pairs: Annotated[
         Path | None, Option(help="A CSV with columns case, 2ch and 4ch, for biplane EF.")

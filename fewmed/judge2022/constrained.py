@@ -34,7 +34,7 @@ SCHEDULE = (
     Step("unlabelled", "discriminator"),
 )
 
-
+# %% ../../nbs/judge2022/constrained.ipynb #721c0272
 class ConstrainedTraining(Fitting):
     """`network` maps `(B, 1, H, W)` in [0, 1] to logits; `constraint` takes one `uint8` map."""
 
@@ -61,6 +61,8 @@ class ConstrainedTraining(Fitting):
         self.steps_per_epoch = batches
         if self.alternates:
             self.steps_per_epoch += min(batches, math.ceil(len(frames.pool) / s.batch))
+        if continued and (s.labelled_weight or s.unlabelled_weight) and len(self.val_images):
+            self.best["least_valid"] = self._scores()[1]
         self._weight = torch.zeros((), device=device)  # of the adversarial loss, in this step
         self._maps = EarlyCopy(self.accelerator)
         self._labelled, self._unlabelled = (

@@ -55,7 +55,7 @@ def limits(rules: str, pixels: int) -> Limits:
         found["frontier_ratio_between_lv_and_atrium"] = (0.25, 1.5)
     return found
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #6fbd9dd9
 def _measures(heart: Array, rules: str, pixels: int, exact: bool) -> Iterator[Measure]:
     """In the order of `limits`, one at a time, so that a verdict can stop at the first fault."""
     background, lv, myo, la = ((heart == value).view(np.uint8) for value in range(4))
@@ -87,7 +87,7 @@ def _heart_box(labels: Array) -> tuple[slice, slice]:
     x, y, width, height = cv2.boundingRect(labels)
     return slice(max(y - 1, 0), y + height + 1), slice(max(x - 1, 0), x + width + 1)
 
-# %% ../../nbs/judge2022/criteria.ipynb #6fbd9dd9
+# %% ../../nbs/judge2022/criteria.ipynb #ef422619
 @dataclass(frozen=True)
 class Fault:
     """A failed criterion. `excess` is how far past `limit` it is; `at` is a (row, column) on it."""
@@ -124,11 +124,14 @@ class AnatomyReport:
     """One map's `values` by criterion, the names of those that `failed`, and whether it is `valid`.
 
     Unless `exact`, the wall's neck is measured only until it passes, which is much quicker.
+    The criteria named in `waived` cannot fail.
     """
 
-    def __init__(self, labels: Array, rules: str, *, exact: bool = True) -> None:
+    def __init__(
+        self, labels: Array, rules: str, *, exact: bool = True, waived: Sequence[str] = ()
+    ) -> None:
         self.rules, self.shape, self.limits = rules, labels.shape, limits(rules, labels.size)
-        self._box = _heart_box(labels)
+        self.waived, self._box = waived, _heart_box(labels)
         self._measures = dict(
             zip(self.limits, _measures(labels[self._box], rules, labels.size, exact))
         )
@@ -136,7 +139,7 @@ class AnatomyReport:
         self.failed = [
             name
             for name, (low, high) in self.limits.items()
-            if not low <= self.values[name] <= high
+            if not low <= self.values[name] <= high and name not in waived
         ]
         self.valid = not self.failed
 
@@ -176,7 +179,7 @@ class AnatomyReports(list[AnatomyReport]):
             for name in (self[0].values if self else ())
         }
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #97cd2dd1
 def heart_labels(labels: Any, name: object = "labels") -> Array:
     """An array or tensor of any numeric type as `uint8`, if it holds only 0 to 3."""
     array = np.asarray(labels.detach().cpu() if hasattr(labels, "detach") else labels)

@@ -30,7 +30,7 @@ def soft_counts(probs: Tensor) -> Tensor:
     euler = ((a * (1 - b - c + both) - both) * (1 - d)).sum(-1)
     return torch.cat([torch.cat(sizes, 1).log1p(), euler.clamp(-3, 5)], 1)
 
-
+# %% ../../nbs/judge2022/discriminators.ipynb #e69bc12c
 class SmallDiscriminator(nn.Module):
     def __init__(self, classes: int = 4) -> None:
         super().__init__()

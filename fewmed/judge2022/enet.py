@@ -37,7 +37,7 @@ class _Regular(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x + self.branch(x))
 
-
+# %% ../../nbs/judge2022/enet.ipynb #60c82e05
 class _Down(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class _Up(nn.Module):
             branch + values.new_zeros(cells).scatter(2, places, values).view(branch.shape)
         )
 
-
+# %% ../../nbs/judge2022/enet.ipynb #427644ca
 class ENet(nn.Module):
     """`(B, 1, H, W)` in [0, 1] to logits `(B, classes, H, W)`; H and W are multiples of 8."""
 

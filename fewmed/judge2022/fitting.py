@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COLLAPSED_SHARE', 'COLLAPSED_VALIDATIONS', 'TrainingFrames', 'frame_hash', 'batch_indices', 'supervised_loss',
-           'Fitting']
+           'checkpoint_score', 'validation_scores', 'Fitting']
 
 # %% ../../nbs/judge2022/fitting.ipynb #ded2671b
 from collections.abc import Sequence
@@ -77,6 +77,25 @@ COLLAPSED_SHARE = 0.01  # with fewer valid maps than this, training has collapse
 COLLAPSED_VALIDATIONS = 10  # in a row, after which it stops
 
 
+def checkpoint_score(
+    keep: str, step: int, dice: float, valid_share: float, least_valid: float
+) -> list[float]:
+    """The checkpoint with the highest is kept; the first entry counts first."""
+    if keep == "dice":
+        return [dice if valid_share >= least_valid else dice - 1]
+    return [valid_share, dice] if keep == "validity" else [float(step)]
+
+# %% ../../nbs/judge2022/fitting.ipynb #14c76a43
+@torch.no_grad()
+def validation_scores(
+    maps: Tensor, labels: Tensor, frames: TrainingFrames, constraint: Constraint
+) -> tuple[float, float]:
+    """The mean Dice of the known structures in `uint8` maps `(N, S, S)`, and the share that are valid."""
+    pred, true = (one_hot(own, frames.classes)[:, list(frames.known)] for own in (maps, labels))
+    dice = 2 * (pred & true).sum((2, 3)) / (pred.sum((2, 3)) + true.sum((2, 3)))
+    return float(dice.nanmean().nan_to_num()), float(verdicts(constraint, maps).mean())
+
+# %% ../../nbs/judge2022/fitting.ipynb #6c005b75
 class Fitting:
     """The base of both trainers. `judged` is the network that is validated and kept."""
 
@@ -117,7 +136,9 @@ class Fitting:
     def make_critic(self, discriminator: nn.Module | None) -> Critic:
         s, classes = self.settings, self.frames.classes
         buffer = ReplayBuffer(
-            s.buffer, (classes, self.images.shape[1], self.images.shape[2]), self.accelerator.device
+            s.buffer,
+            (classes, self.images.shape[1], self.images.shape[2]),
+            self.accelerator.device,
         )
         network = discriminator or make_discriminator(s.discriminator, classes)
         return Critic(
@@ -156,12 +177,7 @@ class Fitting:
             ]
         )
         self.judged.train(was_training)
-        pred, true = (
-            one_hot(m, self.frames.classes)[:, list(self.frames.known)]
-            for m in (maps, self.val_labels)
-        )
-        dice = 2 * (pred & true).sum((2, 3)) / (pred.sum((2, 3)) + true.sum((2, 3)))
-        return float(dice.nanmean().nan_to_num()), float(verdicts(self.constraint, maps).mean())
+        return validation_scores(maps, self.val_labels, self.frames, self.constraint)
 
     def validate(self, n: int) -> dict[str, float]:
         """After step `n`, if it is due: score, keep the best weights, and say whether to stop."""
@@ -173,7 +189,7 @@ class Fitting:
         ):
             return {}
         dice, valid = self._scores()
-        score = {"dice": [dice], "validity": [valid, dice], "last": [float(n)]}[s.keep]
+        score = checkpoint_score(s.keep, n, dice, valid, best.get("least_valid", 0))
         if score > best["score"]:
             best |= {
                 "score": score,

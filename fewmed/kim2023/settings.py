@@ -111,6 +111,7 @@ class KimSettings(Settings):
             "rate": 5e-4,
             "schedule": "cosine",
             "meta_rate": 1e-4,
+            "second_view": "strong",
         },
-        "paper": {},
+        "paper": {"second_view": "strong"},
     }

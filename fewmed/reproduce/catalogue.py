@@ -7,10 +7,14 @@ __all__ = ['EXPERIMENTS']
 
 # %% ../../nbs/reproduce/catalogue.ipynb #10435f77
 from .claims import CLAIMS
+from .echo.packaged import ECHO_PACKAGED
 from .echo.results import ECHO_RECIPE
 from .judge2022.diagrams import JUDGE_DIAGRAMS
 from .judge2022.results import JUDGE
+from .kim2023.adaptation import KIM_ADAPTATION
+from .kim2023.costs import KIM_COSTS
 from .kim2023.diagrams import DIAGRAMS
+from .kim2023.organs import KIM_ORGANS
 from .kim2023.results import KIM
 from .oneshot.calibration import CHECKS
 from .oneshot.cohort_results import COHORT_RESULTS
@@ -23,10 +27,14 @@ EXPERIMENTS: dict[str, Experiment] = dict(
     sorted(
         {
             **KIM,
+            **KIM_ADAPTATION,
+            **KIM_COSTS,
+            **KIM_ORGANS,
             **DIAGRAMS,
             **JUDGE,
             **JUDGE_DIAGRAMS,
             **ECHO_RECIPE,
+            **ECHO_PACKAGED,
             **ONE_SHOT,
             **CHECKS,
             **COHORT_RESULTS,

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from .report import COLOURS, Experiment, Report, figure_bytes, new_figure
+from .report import COLOURS, Experiment, Report, new_figure
 from ..scans.scan import Array
 
 # %% ../../nbs/reproduce/diagram.ipynb #89642d3a
@@ -69,5 +69,5 @@ class Diagram:
             self.ax.annotate("", tuple(tip), tuple(tail), arrowprops=style)
 
 
-def drawn(title: str, draw: Callable[[], Figure], text: str = "") -> Experiment:
-    return Experiment(title, lambda study: Report(text=text, picture=lambda: figure_bytes(draw())))
+def drawn(title: str, draw: Callable[[], Figure], caption: str, text: str = "") -> Experiment:
+    return Experiment(title, lambda study: Report(text=text, picture=draw, caption=caption))

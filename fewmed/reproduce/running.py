@@ -23,7 +23,7 @@ from ..folders.files import Row, csv_bytes, progress
 from ..folders.output import OutputFolder, open_folder
 from ..jobs.results import Result, log
 from .catalogue import EXPERIMENTS
-from .report import provenance
+from .report import figure_bytes, provenance
 from .study import Job, Study
 from ..scans.files import StrPath, as_path, existing
 
@@ -87,13 +87,17 @@ def result_files(study: Study, name: str, *, pictures: bool = True) -> dict[str,
     parts = [
         f"# {experiment.title}\n",
         generated,
-        f"![]({name}.png)\n" if report.picture else "",
-        report.text,
+        report.text.partition("\n\n")[0].rstrip() + "\n" if report.text else "",  # the answer
+        f"![]({name}.png)\n\n{report.caption} ([PDF]({name}.pdf))\n" if report.picture else "",
+        report.text.partition("\n\n")[2],
         provenance(study, jobs) if jobs else "",
     ]
     made = {f"{name}.md": "\n".join(filter(None, parts)).encode()}
     made |= {f"{name}.csv": csv_bytes(report.rows)} if report.rows else {}
-    return made | ({f"{name}.png": report.picture()} if report.picture and pictures else {})
+    if report.picture and pictures:
+        figure = report.picture()
+        made |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("png", "pdf")}
+    return made
 
 
 def run_notebook(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
@@ -190,7 +194,7 @@ def reproduce_results(
     - `chaos`, `camus`: the folders of those data sets.
     - `cohorts`: a folder with the data sets `heart`, `hippocampus`, `brain`, `fetal_head` and `blood_cells`.
     - `folds`: the folds of CHAOS to use; by default the profile's.
-    - `seeds`: the number of echo runs of each kind; by default the profile's.
+    - `seeds`: the number of times that each compared method is trained; by default the profile's.
     - `changes`: settings to change in every run, by name.
     - `generated`: use phantoms where no data set is given, as `"smoke"` does.
     - `workers`: the number of local processes; by default one a GPU.

@@ -39,6 +39,7 @@ class Job:
     after: "Job | None" = None
     alone: bool = False  # it is timed, so nothing else may run beside it
     core_seconds: float = 0  # a rough cost on one CPU core
+    seed: int = 0  # which repeat of its experiment it is
 
 
 def commit() -> str:

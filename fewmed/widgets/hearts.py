@@ -19,6 +19,7 @@ from ..echo.beats import area_curve
 from ..echo.sector import Sector, find_sector
 from ..folders.files import Row
 from ..jobs.echo.check import echo_check, read_heart_masks
+from ..jobs.echo.measuring import ef_text
 from ..jobs.echo.tables import checked_loop, mask_frames
 from ..jobs.review import Review
 from ..jobs.scans.draft import Draft
@@ -56,9 +57,13 @@ def _loop_text(loop: Row) -> str:
         return ""
     if loop["ef_percent"] is None:
         return f"no EF, as {loop['reason']}"
-    parts = [f"EF {loop['ef_percent']:.1f}%"]
+    parts = [f"EF {ef_text(loop)}"]
     if loop["edv_ml"] is not None:
         parts += [f"EDV {loop['edv_ml']:.1f} ml", f"ESV {loop['esv_ml']:.1f} ml"]
+    if loop.get("la_volume_ml") is not None:
+        parts.append(f"atrium {loop['la_volume_ml']:.1f} ml")
+    if loop.get("gls_percent") is not None:
+        parts.append(f"strain {loop['gls_percent']:.1f}%")
     if loop.get("heart_rate_bpm"):
         parts.append(f"{loop['heart_rate_bpm']} bpm")
     return f"{', '.join(parts)}; ED at frame {loop['ed_frames']}, ES at frame {loop['es_frames']}"

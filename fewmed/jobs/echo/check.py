@@ -8,7 +8,7 @@ __all__ = ['read_heart_masks', 'Checked', 'echo_check', 'Ejection', 'checked_spa
 # %% ../../../nbs/jobs/echo/check.ipynb #f6926ed4
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,11 @@ from ...datasets.frames import read_frame_table, row_for
 from ...drawing.hearts import HEART_LEGEND, heart_panel
 from ...drawing.overlays import png_bytes, sheet
 from fewmed.echo.ejection import (
-    Discs,
     Spacing,
     discs,
-    ejection_fraction,
     nominal_spacing,
-    volume_ml,
 )
+from ...echo.report import Beat, beat_report
 from ...folders.files import Row, progress
 from ...folders.output import open_folder
 from ..results import Result
@@ -171,6 +169,8 @@ class Ejection(Result):
     edv_ml: float | None = None
     esv_ml: float | None = None
     ef_percent: float = float("nan")
+    la_volume_ml: float | None = None
+    gls_percent: float = float("nan")
 
     def notes(self) -> list[str]:
         unknown = (
@@ -201,13 +201,21 @@ def _one_map(source: StrPath | Array, what: str) -> Loop:
     return loop
 
 
-def _discs_of(loop: Loop, spacing_mm: Spacing | None) -> Discs:
-    try:
-        return discs(loop.frames[0], spacing_mm or nominal_spacing(loop.frames.shape[1:]))
-    except ValueError as error:
-        raise ValueError(f"{loop.name}: {error}") from None
+def _beat_of(view: Sequence[tuple[Loop, Spacing | None]]) -> Beat:
+    """From a view's maps at end-diastole and end-systole, each with its pixel size."""
+    spacings = [spacing or nominal_spacing(loop.frames.shape[1:]) for loop, spacing in view]
+    (ed, _), (es, _) = view
+    for loop, spacing in zip((ed, es), spacings):
+        try:
+            discs(loop.frames[0], spacing)
+        except ValueError as error:
+            raise ValueError(f"{loop.name}: {error}") from None
+    beat = Beat.of(ed.frames[0], es.frames[0], *spacings)
+    if beat.ef_percent < -10:  # a failing heart may measure about the same in both
+        raise ValueError(f"{es.name}: its ventricle is larger than in {ed.name}; give ED first")
+    return beat
 
-
+# %% ../../../nbs/jobs/echo/check.ipynb #969aed52
 def echo_ef(
     two_chamber: Sequence[StrPath | Array],
     four_chamber: Sequence[StrPath | Array],
@@ -216,7 +224,7 @@ def echo_ef(
     frames: StrPath | None = None,
     shared_height: bool = False,
 ) -> Ejection:
-    """Volumes and ejection fraction by Simpson's biplane method.
+    """Volumes and ejection fraction by Simpson's biplane method, with the atrium's volume and the strain.
 
     - `two_chamber`, `four_chamber`: each view's label maps at end-diastole and end-systole, as files or arrays.
     - `spacing_mm`: a pixel's height and width; by default from `frames`, or else from the files.
@@ -246,17 +254,9 @@ def echo_ef(
     if any(known) and not all(known):
         bare = next(loop for view in views for loop, spacing in view if spacing is None)
         raise ValueError(f"{bare.name}: has no pixel size, though other maps do; give --spacing")
-    ed, es = ((_discs_of(*views[0][phase]), _discs_of(*views[1][phase])) for phase in (0, 1))
-    for view, full, emptied in zip(views, ed, es):
-        if volume_ml(emptied, emptied) > 1.1 * volume_ml(
-            full, full
-        ):  # a failing heart may measure about the same
-            raise ValueError(
-                f"{view[1][0].name}: its ventricle is larger than in {view[0][0].name}; give ED first"
-            )
-    found = ejection_fraction(ed, es, calibrated=all(known), shared_height=shared_height)
-    if found.ef_percent < 0:
+    found = beat_report(*map(_beat_of, views), calibrated=all(known), shared_height=shared_height)
+    if found["ef_percent"] < 0:
         raise ValueError(
             f"{views[1][1][0].name}: the ventricle is larger at ES than at ED; give ED first"
         )
-    return Ejection([{**asdict(found), "method": "biplane"}], **asdict(found))
+    return Ejection([{**found, "method": "biplane"}], **found)

@@ -18,8 +18,8 @@ import numpy as np
 
 from ...datasets.frames import read_frame_table, row_for
 from ...echo.ejection import Spacing
-from ...echo.model import EchoModel
-from ...echo.sector import Crop, find_sector
+from ...echo.model import EARLIER_PACKAGED, EchoModel
+from ...echo.sector import Crop
 from ...folders.executor import run_all
 from ...folders.files import Row, fingerprint
 from ...folders.output import OutputFolder, open_folder
@@ -45,6 +45,7 @@ from fewmed.jobs.echo.tables import (
 )
 from ..inventory import INVENTORY, own_output
 from ..masks import grid_record, labels_digest
+from ..results import log
 from ...scans.arrays import array_loop
 from ...scans.files import StrPath, as_list, as_path, existing, stem, without_zeros
 from ...scans.labelling import looks_like_labels
@@ -121,7 +122,7 @@ class _LoopReader:
 
 # %% ../../../nbs/jobs/echo/segment.ipynb #5404f668
 def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: str) -> Outputs:
-    sector = find_sector(loop, crop, flip)
+    sector, flip = model.sector(loop, crop, flip)
     labels, frames, faults = PackedMaps(loop.frames.shape[1:]), [], []
     for index, verdict in enumerate(model.segment(sector)):
         labels.append(sector.on_full_frame(verdict.labels))
@@ -131,10 +132,14 @@ def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: s
                 "status": verdict.status,
                 "faults_before_repair": " ".join(verdict.before.failed),
                 "reason": verdict.reason,
+                "atrium": verdict.atrium,
+                "doubt": verdict.doubt and round(verdict.doubt, 4),
             }
         )
         faults.append({fault.criterion: fault.at for fault in verdict.before.faults})
-    measured = measure_loop(labels, loop.spacing_mm, loop.frame_ms)
+    measured = measure_loop(
+        labels, loop.spacing_mm, loop.frame_ms, seen=frames, ef_spread=model.ef_spread
+    )
     ending, content = loop.label_file(labels)
     in_file_order = loop.turn.undo(np.stack(list(labels))) if loop.grid else labels
     item: Row = {
@@ -145,8 +150,9 @@ def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: s
         "measured_file": fingerprint(content),
         "frames": with_areas(frames, measured.areas, loop.spacing_mm),
         "faults": faults,
-        "loop": measured.row,
-        "discs": measured.discs,
+        **measured.record(),
+        "model": model.weights,
+        "ef_spread": model.ef_spread,
         "spacing_mm": loop.spacing_mm,
         "frame_ms": loop.frame_ms,
         "crop": crop,
@@ -170,6 +176,17 @@ def _digest_and_recalibrate(
     return loop.digest
 
 
+def _packaged_model_of(earlier: OutputFolder, packaged: EchoModel) -> str:
+    """A folder that an earlier packaged model began keeps that one's name, and so its masks."""
+    recorded = earlier.record.get("settings", {}).get("model")
+    if recorded not in EARLIER_PACKAGED:
+        return packaged.weights
+    log.info(
+        "An earlier packaged model made this folder's masks. They stay; --overwrite makes them again."
+    )
+    return str(recorded)
+
+# %% ../../../nbs/jobs/echo/segment.ipynb #f65f54fb
 def echo_segment(
     images: StrPath | Array | Sequence[StrPath | Array],
     *,
@@ -187,14 +204,15 @@ def echo_segment(
     """Segment apical echo views, and measure each loop's ejection fraction.
 
     - `images`: frames, loops, folders of them, or NumPy arrays. An array is one frame `(H, W)` or
-      one loop `(T, H, W)`, with the apex at the top; for colour it has a last axis of RGB.
+      one loop `(T, H, W)`; for colour it has a last axis of RGB.
     - `out`: the folder for masks, pictures and tables; the same call again continues in it.
       Without it, nothing is left on disk.
     - `model`: a run of `fewmed.echo_train`; by default the packaged model, for non-commercial use.
     - `spacing_mm`: a pixel's height and width, in place of the files' own.
     - `frames`: a CSV with the columns `frame`, `row_spacing_mm` and `column_spacing_mm`.
     - `crop`: where the sector lies, as `(left, top, right, bottom)` in pixels.
-    - `flip`: `"v"` if the apex is at the bottom, `"h"` if the view is mirrored, or `"vh"`.
+    - `flip`: `"v"` if the apex is at the bottom, `"h"` if the view is mirrored, `"vh"`, or `"none"`.
+      By default the packaged model finds out, for each loop. Masks are on the input's own grid.
     - `pairs`: a CSV with the columns `case`, `2ch` and `4ch`, for biplane ejection fractions.
     - `cases`: a CSV with the columns `scan` and `case`, which names the outputs. No path is then stored.
     - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
@@ -203,8 +221,8 @@ def echo_segment(
     In the result, `masks[i]` holds the labels of image `i`: 1 is the left ventricle, 2 its wall and
     3 the left atrium. An input that cannot be read is listed in `failures`, and the others go on.
     """
-    if set(flip) - set("hv"):
-        raise ValueError(f"--flip is v (turn over), h (mirror) or vh; got '{flip}'")
+    if flip != "none" and set(flip) - set("hv"):
+        raise ValueError(f"--flip is v (turn over), h (mirror), vh or none; got '{flip}'")
     with output_place(out) as place:
         found = _find(as_list(images))
         read = _LoopReader(found.sources, checked_spacing(spacing_mm), frames)
@@ -218,7 +236,7 @@ def echo_segment(
 
         network = EchoModel(None if model is None else existing(model), choose_device(device))
         settings = {
-            "model": network.weights,
+            "model": network.weights if model else _packaged_model_of(cohort.earlier, network),
             "spacing_mm": read.spacing_mm,
             "frames": fingerprint(read.table),
             "crop": crop,

@@ -32,5 +32,13 @@ def _constraint_figure() -> Figure:
 
 
 JUDGE_DIAGRAMS: dict[str, Experiment] = {
-    "judge_figure1a": drawn("Judge et al., Figure 1a: the method", _constraint_figure)
+    "judge_figure1a": drawn(
+        "Judge et al., Figure 1a: the method",
+        _constraint_figure,
+        "The anatomical check f says whether a prediction is a possible heart, but has no "
+        "gradient. So a discriminator D learns to imitate it, "
+        "from a buffer of past predictions and their verdicts (dashed). The segmenter G then "
+        "learns to please D, which needs no labels, and "
+        "on labelled frames to match them too. The frames shown are phantoms.",
+    )
 }

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SHOWN_FRAMES', 'NUDGES', 'NUDGE_SIZE', 'fractions', 'seeds', 'patient_rows', 'split_files', 'echo_job',
-           'packaged_job', 'mechanism_job']
+           'mechanism_job']
 
 # %% ../../../nbs/reproduce/judge2022/runs.ipynb #c673e125
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...echo.model import PACKAGED_MODEL, EchoModel, load_network, on_square
-from ...folders.files import Row, fingerprint
+from ...echo.model import EchoModel, load_network, on_square
+from ...folders.files import Row
 from ...jobs.echo.benchmark import benchmark_model, scored_frames
 from ...jobs.echo.train import echo_train
 from ...judge2022.criteria import anatomy_constraint
@@ -24,7 +24,7 @@ from ...judge2022.discriminators import make_discriminator
 from ..report import mask_text
 from ..study import Job, Study
 from ...scans.loops import read_loop
-from ...training.devices import choose_device, hardware
+from ...training.devices import choose_device
 
 # %% ../../../nbs/reproduce/judge2022/runs.ipynb #75e33a3d
 SHOWN_FRAMES = 24
@@ -62,7 +62,7 @@ def _trained(study: Study, job: Job) -> Row:
     )
     return {"encoder": network, **{k: run.record[k] for k in ("steps", "seconds", "hardware")}}
 
-
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #c6063c73
 def patient_rows(frames: Sequence[Row]) -> list[Row]:
     """A row a patient: Dice is averaged over its frames, and invalid maps are counted."""
     rows = []
@@ -71,7 +71,7 @@ def patient_rows(frames: Sequence[Row]) -> list[Row]:
         means = {
             key: float(np.mean([row[key] for row in own]))
             for key in own[0]
-            if key.startswith("dice") or key.endswith("ef")
+            if key.startswith(("dice", "ef")) or key.endswith(("ef", "la_ml", "gls"))
         }
         means |= {
             f"dice_lv_{phase.lower()}": float(
@@ -111,7 +111,7 @@ def _train_and_score(study: Study, job: Job) -> Row:
     masks = [mask_text(frame.argmax) for frame in scored_frames(model, shown)]
     return facts | {"rows": rows, "frames": [file.name for file in shown], "masks": masks}
 
-
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #c479631a
 def echo_job(
     study: Study,
     arm: str,
@@ -133,31 +133,14 @@ def echo_job(
     name = "-".join(filter(None, ["echo", arm, variant, f"{100 * fraction:g}pct", f"seed{seed}"]))
     cost = (steps + s.pretrain_steps * bool(after) + 20) * _STEP_CORE_SECONDS[study.profile]
     return Job(
-        name, _train_and_score, "echo", {"split": split}, s.model_dump(), after, core_seconds=cost
-    )
-
-
-def _score_packaged(study: Study, job: Job) -> Row:
-    model = EchoModel(None, choose_device(study.device))
-    rows = [
-        {"seed": model.settings.seed, **row}
-        for row in patient_rows(benchmark_model(model, split_files(study, "test")).rows)
-    ]
-    return {
-        "rows": rows,
-        "encoder": f"MobileNetV3 U-Net at {model.settings.size} px",
-        "steps": model.settings.steps,
-        "hardware": hardware(model.device),
-    }
-
-
-def packaged_job() -> Job:
-    return Job(
-        "echo-packaged",
-        _score_packaged,
+        name,
+        _train_and_score,
         "echo",
-        {"model": fingerprint(PACKAGED_MODEL.read_bytes())},
-        core_seconds=10,
+        {"split": split},
+        s.model_dump(),
+        after,
+        core_seconds=cost,
+        seed=seed,
     )
 
 # %% ../../../nbs/reproduce/judge2022/runs.ipynb #02ed7edd

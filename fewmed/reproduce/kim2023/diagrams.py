@@ -8,9 +8,10 @@ __all__ = ['ALGORITHMS', 'DIAGRAMS']
 # %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #c9bec3f7
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch
 
 from ...datasets.phantoms import abdominal_phantom
 from ...drawing.overlays import PALETTE, overlay
@@ -19,7 +20,7 @@ from ...fewshot.superpixels import TOP, pseudo_labels, square_slices
 from ...losses.distances import distance_maps
 from ...losses.hausdorff import average_hausdorff_loss, hausdorff_loss
 from ..diagram import Diagram, drawn
-from ..report import COLOURS, Experiment, new_figure
+from ..report import COLOURS, Experiment, add_legend, new_figure
 from ...scans.scan import Array
 from ...training.augment import Augmentation
 
@@ -66,7 +67,7 @@ def _superpixel_figure() -> Figure:
     d.arrows("a b draw s task", "draw q task")
     return d.figure
 
-
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #c85379ac
 def _architecture_figure() -> Figure:
     d, pictures = Diagram(3.2), _episode_pictures()
     for name, y, pixels, caption in zip(
@@ -87,7 +88,7 @@ def _architecture_figure() -> Figure:
     )
     return d.figure
 
-
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #5d44989e
 def _optimiser_figure() -> Figure:
     d = Diagram(2.5)
     d.box("model", 3.5, 1.3, "model\n$\\theta \\to \\theta' \\to \\theta^*$", (1.2, 0.7))
@@ -130,7 +131,9 @@ def _optimiser_figure() -> Figure:
     return d.figure
 
 
-ALGORITHMS = """```text
+ALGORITHMS = """BM-KFO differs from MAML in its inner steps alone.
+
+```text
 Algorithm 1, MAML. For each episode:
     theta* = theta - alpha * grad l_in(theta)
     descend on l_test(theta*), through that step
@@ -144,54 +147,79 @@ Algorithm 2, BM-KFO. For each episode:
 ```
 """
 
-
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #4be20139
 def _hausdorff_figure() -> Figure:
     y, x = np.indices((60, 90))
-    truth, pred = (
-        np.hypot(y - 30, x - 28) < 19,
-        (np.hypot(y - 34, 0.9 * (x - 41)) < 16) | (np.hypot(y - 9, x - 80) < 2),
-    )
-    figure, masks = new_figure(2.9), torch.from_numpy(np.stack([pred, truth]))
-    ax = figure.add_subplot(xticks=[], yticks=[])
-    ax.imshow(
-        truth + 2 * pred,
-        cmap=ListedColormap(["white", COLOURS[5], COLOURS[4], "0.75"]),
-        interpolation="nearest",
-    )
-    for start, end, far in zip((truth, pred), (pred, truth), distance_maps(masks).numpy()):
-        tail, others = (
-            np.array(np.unravel_index((far * start).argmax(), far.shape)),
-            np.argwhere(end),
+    truth = np.hypot(y - 30, x - 28) < 19
+    pred = (np.hypot(y - 34, 0.9 * (x - 41)) < 16) | (np.hypot(y - 9, x - 80) < 2)
+    figure, masks = new_figure(2.75, 2), torch.from_numpy(np.stack([pred, truth]))
+    left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
+    for ax in (left, right):
+        ax.imshow(
+            truth + 2 * pred,
+            cmap=ListedColormap(["white", COLOURS[5], COLOURS[4], "0.75"]),
+            interpolation="nearest",
         )
+
+    def arrow(ax: Axes, tail: Array, end: Array, width: float) -> None:
+        """From a pixel to the nearest one of `end`."""
+        others = np.argwhere(end)
         tip = others[np.linalg.norm(others - tail, axis=1).argmin()]
-        ax.annotate(
-            "",
-            tuple(tip[::-1]),
-            tuple(tail[::-1]),
-            arrowprops={"arrowstyle": "-|>", "color": "black"},
-        )
+        style = {
+            "arrowstyle": "-|>",
+            "color": "black",
+            "linewidth": width,
+            "mutation_scale": 8 * width,
+            "shrinkA": 0,
+            "shrinkB": 0,
+        }
+        ax.annotate("", tuple(tip[::-1]), tuple(tail[::-1]), arrowprops=style)
+
+    for start, end, far in zip((truth, pred), (pred, truth), distance_maps(masks).numpy()):
+        arrow(left, np.array(np.unravel_index((far * start).argmax(), far.shape)), end, 1.2)
+        for tail in np.argwhere(start & (far > 1.5) & (y % 5 == 4) & (x % 5 == 0)):
+            arrow(right, tail, end, 0.5)
     hd, ahd = (
         float(loss(masks[None, :1].float(), masks[None, 1:], "euclidean"))
         for loss in (hausdorff_loss, average_hausdorff_loss)
     )
-    ax.set_title(f"One outlier sets the HD ({hd:.1f} px), not the AHD ({ahd:.1f} px)")
-    keys = [Rectangle((0, 0), 1, 1, color=c) for c in (COLOURS[5], "0.75", COLOURS[4])]
-    figure.legend(
-        keys,
-        ["truth only", "overlap", "prediction only"],
-        loc="outside lower center",
-        ncols=3,
-        fontsize=7,
-        frameon=False,
-    )
+    left.set_title(f"Hausdorff distance: the longest, {hd:.1f} px")
+    right.set_title(f"Average Hausdorff distance: the mean, {ahd:.1f} px")
+    keys = zip((COLOURS[5], "0.75", COLOURS[4]), ("truth only", "overlap", "prediction only"))
+    add_legend(figure, [Patch(color=colour, label=name) for colour, name in keys])
     return figure
 
-
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #5073c4ef
 DIAGRAMS: dict[str, Experiment] = {
-    "kim_figure1": drawn("Kim et al., Figure 1: episodes from superpixels", _superpixel_figure),
-    "kim_figure2": drawn("Kim et al., Figure 2: the architecture", _architecture_figure),
-    "kim_figure3": drawn(
-        "Kim et al., Figure 3 and Algorithms 1 and 2: BM-KFO", _optimiser_figure, ALGORITHMS
+    "kim_figure1": drawn(
+        "Kim et al., Figure 1: episodes from superpixels",
+        _superpixel_figure,
+        "Training needs no labels. A slice is cut into superpixels, one of them (orange) plays "
+        "the part of an organ, and two random views "
+        "of the slice become the support and the query of a one-shot task. The slice shown is a phantom.",
     ),
-    "kim_figure4": drawn("Kim et al., Figure 4: Hausdorff distances", _hausdorff_figure),
+    "kim_figure2": drawn(
+        "Kim et al., Figure 2: the architecture",
+        _architecture_figure,
+        "One backbone encodes every view. BM-KFO (red) adapts the head on the support and its "
+        "second view. Through that head, the support gives "
+        "prototypes, the query's features are compared with them, and the losses (green) train "
+        "the whole network.",
+    ),
+    "kim_figure3": drawn(
+        "Kim et al., Figure 3 and Algorithms 1 and 2: BM-KFO",
+        _optimiser_figure,
+        "BM-KFO's two loops. On the left, a loss (green) moves the head θ and the optimiser's "
+        "factors ξ (red). On the right, a loss on "
+        "data that the first has not fitted moves both again. U turns a gradient G into a step.",
+        ALGORITHMS,
+    ),
+    "kim_figure4": drawn(
+        "Kim et al., Figure 4: Hausdorff distances",
+        _hausdorff_figure,
+        "Each arrow runs from a pixel of one mask to the nearest pixel of the other. The "
+        "Hausdorff distance (left) is the longest such arrow, so one "
+        "stray speck sets it. The average Hausdorff distance (right) is their mean over all "
+        "pixels, in which the overlap counts as zero; a sample of the arrows is drawn.",
+    ),
 }

@@ -199,7 +199,16 @@ def kim_job(
     cost = (s.steps * (1 if s.meta == "none" else 2) + 100) * _STEP_CORE_SECONDS[study.profile]
     settings = s.model_dump(exclude=_OF_A_LEARNER if s.meta == "none" else None)
     options = {"fold": place.fold, "group": place.group, **options}
-    return Job(f"kim-{name}-{place}", work, "scans", options, settings, after, core_seconds=cost)
+    return Job(
+        f"kim-{name}-{place}",
+        work,
+        "scans",
+        options,
+        settings,
+        after,
+        core_seconds=cost,
+        seed=place.seed,
+    )
 
 
 def shared_job(study: Study, place: Place) -> Job:

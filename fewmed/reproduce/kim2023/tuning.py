@@ -68,15 +68,16 @@ def rates_job(study: Study) -> Job:
     )
 
 # %% ../../../nbs/reproduce/kim2023/tuning.ipynb #daeb74b3
+_MILD: Row = {"second_view": None}
 TRIALS: dict[str, tuple[str, Row]] = {
-    "BM-KFO as in the tables": ("bm-kfo", {}),
-    "factors learn ten times as fast": ("tune-factors", {"meta_rate": 1e-3}),
-    "a strong second view": ("tune-strong", {"second_view": "strong"}),
-    "three steps at a rate of 0.3": (
+    "a mild second view": ("tune-mild", _MILD),
+    "mild; factors learn ten times as fast": ("tune-factors", _MILD | {"meta_rate": 1e-3}),
+    "mild; three steps at a rate of 0.3": (
         "tune-steps",
-        {"inner_steps": 3, "inner_rate": 0.3, "factor_rate": 0.3},
+        _MILD | {"inner_steps": 3, "inner_rate": 0.3, "factor_rate": 0.3},
     ),
-    "one task a step": ("tune-one-task", {"tasks": 1}),
+    "mild; one task a step": ("tune-one-task", _MILD | {"tasks": 1}),
+    "a strong second view (chosen)": ("bm-kfo", {}),
 }
 
 
@@ -89,7 +90,7 @@ def trial_groups(study: Study) -> dict[str, list[Job]]:
     }
     for title, (name, own) in TRIALS.items():
         groups[title] = [continued_job(study, name, place, bm_kfo | own) for place in places]
-    groups["meta-trained from the first step"] = [
+    groups["strong; meta-trained from the first step"] = [
         kim_job(study, "tune-from-start", train_and_score, place, bm_kfo, protocols=["chunks"])
         for place in places
     ]

@@ -11,7 +11,7 @@ from functools import partial
 
 import cv2
 import numpy as np
-from matplotlib.figure import SubFigure
+from matplotlib.figure import Figure, SubFigure
 
 from ...drawing.overlays import colours_of, overlay
 from ...fewshot.protocols import mean_score
@@ -24,7 +24,6 @@ from .cohorts import CHOSEN_ON, COHORTS, ants_jobs, cohort_names
 from fewmed.reproduce.report import (
     Experiment,
     Report,
-    figure_bytes,
     labelled_rows,
     markdown_table,
     mask_from,
@@ -110,7 +109,7 @@ def _draw_cases(study: Study, figure: SubFigure) -> None:
             ax.set_axis_off()
 
 
-def _picture(study: Study) -> bytes:
+def _picture(study: Study) -> Figure:
     figure = new_figure(5.6, columns=2)
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(3, 2.6)).flat
     _draw_cases(study, top)
@@ -130,7 +129,7 @@ def _picture(study: Study) -> bytes:
             label=COHORTS[name].title,
         )
     ax.legend(fontsize=6, frameon=False, markerscale=4, loc="upper left")
-    return figure_bytes(figure)
+    return figure
 
 
 def _report(study: Study) -> Report:
@@ -138,10 +137,6 @@ def _report(study: Study) -> Report:
     ahead = sum(line["fewmed on ANTs's queries"] > line["ANTs"] for line in lines)
     text = (
         f"With one set of defaults, fewmed is ahead of ANTs on {ahead} of {len(lines)} cohorts.\n\n"
-        "The picture shows each cohort's median and worst case, with fewmed's masks in colour "
-        "and the experts' outlines in white. "
-        "Below them, each mask's `confidence` stands against its true Dice, from a formula "
-        "that [never saw its cohort](oneshot_checks.md).\n\n"
         "The table gives mean Dice in percent. Each of five cases is in turn the one labelled "
         "support, the others are the queries, and "
         "up to 20 of those are the unlabelled pool; CHAOS keeps its five folds. Supports 0 to "
@@ -154,7 +149,13 @@ def _report(study: Study) -> Report:
         "run for a cohort is blank.\n\n"
         f"{markdown_table([_ablation(study, name) for name in cohort_names(study)])}"
     )
-    return Report(lines, text, partial(_picture, study))
+    caption = (
+        "Each cohort's median and worst case are shown with their Dice, with fewmed's masks in colour "
+        "and the experts' outlines in white. "
+        "Below them, each mask's `confidence` stands against its true Dice, from a formula "
+        "that [never saw its cohort](oneshot_checks.md)."
+    )
+    return Report(lines, text, partial(_picture, study), caption)
 
 
 def _jobs(study: Study) -> list[Job]:

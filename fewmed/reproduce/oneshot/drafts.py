@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy import ndimage
 
 from ...fewshot.cache import FeatureCache
@@ -28,7 +29,6 @@ from fewmed.reproduce.report import (
     COLOURS,
     Experiment,
     Report,
-    figure_bytes,
     labelled_rows,
     markdown_table,
     new_figure,
@@ -130,14 +130,14 @@ def _groups(study: Study) -> dict[str, list[Job]]:
     }
 
 
-def _curves(rows: list[Row]) -> bytes:
+def _curves(rows: list[Row]) -> Figure:
     figure = new_figure(3)
     ax = figure.add_subplot(xlabel="clicks for each box", ylabel="Dice (%)", xticks=ROUNDS)
     for title, colour in zip(dict.fromkeys(row["cohort"] for row in rows), COLOURS):
         dice = [100 * mean_score(where(rows, cohort=title, rounds=rounds)) for rounds in ROUNDS]
         ax.plot(ROUNDS, dice, ".-", color=colour, label=title)
     figure.legend(fontsize=6, frameon=False, loc="outside upper center", ncols=2)
-    return figure_bytes(figure)
+    return figure
 
 
 def _report(study: Study) -> Report:
@@ -172,7 +172,12 @@ def _report(study: Study) -> Report:
         "The supports of the cohorts are labelled, and of the brains only support 0. "
         "Supports 3 and 4 were scored twice, before and after a change to how clicks work.\n\n"
     )
-    return Report(rows, text + markdown_table(lines), partial(_curves, rows))
+    return Report(
+        rows,
+        text + markdown_table(lines),
+        partial(_curves, rows),
+        "The Dice of a draft over its whole scan, against the number of clicks that follow each box.",
+    )
 
 
 def _jobs(study: Study) -> list[Job]:

@@ -21,10 +21,11 @@ from fewmed.reproduce.report import (
     Experiment,
     Report,
     all_jobs,
-    dot_plot,
+    dice_report,
     interval,
     labelled_rows,
     markdown_table,
+    published_rows,
     quoted,
     where,
 )
@@ -80,10 +81,17 @@ def _comparison(study: Study) -> Report:
         "named below, which most of the quoted methods did not have.\n\n"
     )
     published = quoted(lambda row: row["setting"] != "2")
-    return Report(
-        rows,
-        f"{text}{markdown_table(lines)}\n{published}",
-        partial(dot_plot, rows, "dice", "Dice (%), a dot a patient"),
+    best = {}  # the best published mean of each kind of protocol
+    for row in sorted(published_rows(), key=lambda row: float(row["mean"])):
+        if row["setting"] != "2" and row["protocol"].startswith(
+            ("chunks", "volume", "scan", "fully")
+        ):
+            kind = row["protocol"].split(" (")[0]
+            best[kind] = f"{row['method'].split(' (')[0]}, {kind}", float(row["mean"])
+    answer = f"From one labelled scan, the default segmenter reaches a Dice of {lines[0]['mean']:.1f} on CHAOS.\n\n"
+    caption = "Dice on CHAOS by method and protocol, above the best published mean that we know for each protocol."
+    return dice_report(
+        rows, f"{answer}{text}{markdown_table(lines)}\n{published}", caption, dict(best.values())
     )
 
 
@@ -134,11 +142,8 @@ def _steps(groups: dict[str, list[Job]], against: str, about: str, study: Study)
         }
         for name in groups
     ]
-    return Report(
-        rows,
-        f"**Measured**: Dice in percent on whole scans, {about}\n\n{markdown_table(lines)}",
-        partial(dot_plot, rows, "dice", "Dice (%), a dot a patient"),
-    )
+    text = f"The table gives Dice in percent on whole scans, {about}\n\n{markdown_table(lines)}"
+    return dice_report(rows, text, "Dice on CHAOS's whole scans.")
 
 
 ONE_SHOT: dict[str, Experiment] = {
