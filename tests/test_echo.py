@@ -8,13 +8,14 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from dicom_files import PATIENT, write_loop
 from PIL import Image
 from pydicom.pixels import convert_color_space
 
 import fewmed
 from fewmed.datasets.echo_phantoms import apical_phantom, write_echo_phantoms
-from fewmed.echo.model import PACKAGED_MODEL
+from fewmed.echo.model import PACKAGED_MODEL, EchoModel
 from fewmed.metrics import overlap
 from fewmed.scans.loops import read_label_loop, read_loop
 
@@ -142,7 +143,7 @@ def test_a_loop_on_a_screen_scores_as_the_clean_one(ok, loop, tmp_path):
     assert fewmed.check_anatomy(pasted).valid.all() and "frame 0: " in fewmed.browse(out).caption
 
 
-def test_nonsense_is_failed_and_a_flip_rescues_a_turned_view(ok, shared, loop, tmp_path):
+def test_what_is_no_apical_view_is_failed_whichever_way_up(ok, shared, loop, tmp_path):
     frame, rng = (
         read_loop(shared / "data/camus/images/patient0001_2CH_ED.png").frames[0],
         np.random.default_rng(0),
@@ -151,27 +152,91 @@ def test_nonsense_is_failed_and_a_flip_rescues_a_turned_view(ok, shared, loop, t
     pictures = {
         "noise": rng.integers(0, 255, (300, 300)),
         "blank": 0 * frame,
-        "over": frame[::-1],
+        "sideways": frame.T,
+        **{
+            f"head{i}": read_loop(path).frames[0]
+            for i, path in enumerate(
+                sorted((shared / "data/cohorts/fetal_head/images").iterdir())[:3]
+            )
+        },
         **{f"mri{i}": m for i, m in enumerate(mri)},
     }
     (tmp_path / "in").mkdir()
     for name, pixels in pictures.items():
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "in" / f"{name}.png")
     write_loop(
-        tmp_path / "in" / "over_loop.dcm", read_loop(loop[0]).frames[:8, ::-1].copy(), "MONOCHROME2"
+        tmp_path / "in" / "sideways_loop.dcm",
+        read_loop(loop[0]).frames[:8].transpose(0, 2, 1).copy(),
+        "MONOCHROME2",
     )
     ok("echo", "segment", tmp_path / "in", "--out", tmp_path / "out")
     assert set(pd.read_csv(tmp_path / "out/frames.csv").status) == {"failed"}
     assert (
         pd.read_csv(tmp_path / "out/loops.csv").ef_percent.isna().all()
-        and not read_label_loop(tmp_path / "out/over_labels.png").frames.any()
+        and not read_label_loop(tmp_path / "out/sideways_labels.png").frames.any()
     )
-    ok("echo", "segment", tmp_path / "in/over.png", "--flip", "v", "--out", tmp_path / "flipped")
-    truth = read_label_loop(shared / "data/camus/masks/patient0001_2CH_ED.png").frames
-    assert (
-        mean_dice(read_label_loop(tmp_path / "flipped/over_labels.png").frames[:, ::-1], truth)
-        > 0.85
-    )
+
+
+def by_name(result):
+    rows = {row["case"]: row for row in result.loops}
+    return [rows[name] for name in result.names]
+
+
+def test_a_turned_loop_gets_the_same_masks_on_its_own_grid(loop):
+    frames, ways = read_loop(loop[0]).frames[:, ::2, ::2], {"": (), "v": 1, "h": 2, "vh": (1, 2)}
+    result = fewmed.echo_segment([np.flip(frames, axes) for axes in ways.values()])
+    assert [row["flip"] for row in result.rows[:: len(frames)]] == list(ways)
+    for masks, axes in zip(result.masks, ways.values()):
+        assert mean_dice(np.flip(masks, axes), result.masks[0]) > 0.999
+    assert np.ptp([row["ef_percent"] for row in result.loops]) < 0.5
+    forced = fewmed.echo_segment(frames[0, ::-1], flip="none")
+    assert forced.rows[0]["status"] == "failed"
+    assert fewmed.echo_segment(frames[0, ::-1], flip="v").rows[0]["status"] != "failed"
+
+
+def test_a_dark_a_flat_and_a_shallow_loop_keep_their_ejection_fraction(loop):
+    frames, truth = read_loop(loop[0]).frames[:, ::2, ::2], loop[1][:, ::2, ::2]
+    base = np.flatnonzero((truth == 1).any(axis=(0, 2)))[-1]
+    loops = [frames, frames // 6, (70 + frames // 3) * (frames > 0), frames[:, : base + 1]]
+    result = fewmed.echo_segment(loops, spacing_mm=0.616)
+    usual, *_, shallow = rows = by_name(result)
+    for row, masks in zip(rows, result.masks):
+        assert overlap(masks == 1, truth[:, : masks.shape[1]] == 1).dice > 0.9
+        assert (
+            row["ef_low"] < usual["ef_percent"] < row["ef_high"] and -35 < row["gls_percent"] < -10
+        )
+    assert 10 < usual["la_volume_ml"] < 60 and shallow["la_volume_ml"] is None
+    assert "atrium is not wholly in the picture" in shallow["reason"]
+
+
+def test_doubtful_loops_come_first_and_two_views_narrow_the_interval(loop, tmp_path):
+    frames = read_loop(loop[0]).frames[:, ::2, ::2]
+    hazy = np.stack([cv2.GaussianBlur(frame, (0, 0), 4) for frame in frames]) * (frames > 0)
+    for name, own in {"a": frames, "b": hazy, "c": frames[:6]}.items():
+        write_loop(tmp_path / f"{name}.dcm", own, "MONOCHROME2")
+    (tmp_path / "pairs.csv").write_text("case,2ch,4ch\none,a,b\n")
+    result = fewmed.echo_segment(tmp_path, pairs=tmp_path / "pairs.csv", out=tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out/loops.csv")
+    widths = table.ef_high - table.ef_low
+    assert table.case[0] == "c" and np.isnan(widths[0]) and widths[1] > widths[2] > 0
+    (both,) = result.biplane
+    assert both["ef_high"] - both["ef_low"] == pytest.approx(np.hypot(*widths[1:]) / 2, abs=0.2)
+
+
+def test_training_calibrates_the_interval_or_keeps_the_one_it_started_with(tmp_path):
+    packaged, cpu = EchoModel(None, torch.device("cpu")).ef_spread, torch.device("cpu")
+    for patients, is_own in [(5, False), (25, True)]:
+        data = write_echo_phantoms(tmp_path / f"data{patients}", patients, 128)
+        settings = {
+            "start": "packaged",
+            "steps": 1,
+            "batch": 2,
+            "labelled": 0.1,
+            "pseudo_weight": 0,
+        }
+        run = fewmed.echo_train(data, tmp_path / f"run{patients}", **settings)
+        spread = EchoModel(run.folder, cpu).ef_spread
+        assert spread > 0 and (spread != packaged) == is_own
 
 
 def test_fine_tuning_and_scoring_with_the_ventricle_alone(command, ok, tmp_path):

@@ -50,7 +50,7 @@ def test_bad_requests_start_nothing(command, ok, tmp_path):
         assert cause in command("reproduce", *arguments, "--out", tmp_path / "figures").err
     assert not list(tmp_path.iterdir())
     listed = json.loads(ok("reproduce", "kim_table1", "--profile", "paper", "--dry-run").out)
-    assert len(listed) == 20 and {(run["steps"], run["backbone"]) for run in listed} == {
+    assert len(listed) == 60 and {(run["steps"], run["backbone"]) for run in listed} == {
         (100_000, "resnet101-coco")
     }
 

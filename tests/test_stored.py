@@ -81,7 +81,8 @@ def test_an_echo_folder_continues(tmp_path):
     )
     expected = fewmed.read_labels(STORED / "echo_masks/beat_labels.nii.gz").voxels
     np.testing.assert_array_equal(result.masks[0], expected)
-    assert result.loops[0]["ef_percent"] == 32.5
+    assert result.loops[0]["ef_percent"] == 32.5 and result.loops[0]["gls_percent"] < 0
+    assert (out / "beat.png").read_bytes() == (STORED / "echo_masks/beat.png").read_bytes()
 
 
 def test_a_mask_that_was_edited_in_an_old_folder_is_kept_and_measured(tmp_path):

@@ -68,7 +68,10 @@ def races(folder: Path) -> Iterator[Race]:
     ]:
         baseline, proposed = (_steps(_few_shot(profile, **own), count) for own in (PLAIN, {}))
         about = f"{count} steps, {network}"
-        for name, tuned, own in [("ALPNet", baseline, PLAIN), ("BM-KFO with AHD", proposed, {})]:
+        for name, tuned, own in [
+            ("ALPNet", baseline, PLAIN),
+            ("BM-KFO with AHD", proposed, {"meta": "bm-kfo"}),
+        ]:
             yield race(
                 name,
                 about,

@@ -71,7 +71,7 @@ def reproduce(
     ] = False,
     folds: Annotated[str | None, Option(help="Such as 0-2. By default the profile's.")] = None,
     seeds: Annotated[
-        int | None, Option(min=1, help="Echo runs of each kind. By default the profile's.")
+        int | None, Option(min=1, help="Runs of each compared method. By default the profile's.")
     ] = None,
     changes: Changes = None,
     notebooks: Annotated[

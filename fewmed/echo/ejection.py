@@ -25,7 +25,7 @@ Spacing = tuple[float, float]
 
 def chamber_of(labels: Array, value: int) -> Array:
     """The largest piece with this label, as `uint8`."""
-    chamber = (labels == value).astype(np.uint8)
+    chamber: Array = (labels == value).astype(np.uint8)
     if not chamber.any():
         raise ValueError("has no left ventricle" if value == LV else "has no atrium")
     chamber[strays(chamber).pixels()] = 0

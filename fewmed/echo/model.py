@@ -8,6 +8,7 @@ __all__ = ['PACKAGED_MODEL', 'EARLIER_PACKAGED', 'BATCH', 'FLIPS', 'TRIED_FRAMES
 
 # %% ../../nbs/echo/model.ipynb #c7e33bf2
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
@@ -25,9 +26,10 @@ from .settings import EchoSettings
 from ..judge2022.fitting import frame_hash
 from ..scans.loops import Loop
 from ..scans.scan import Array
-from ..training.devices import full_precision
+from ..training.devices import full_precision, quickest_type
 from ..training.loop import model_file
 from ..training.state import State, load_state, state_hash
+from ..training.unet import UNet
 
 # %% ../../nbs/echo/model.ipynb #07255b13
 PACKAGED_MODEL = Path(str(files("fewmed") / "assets" / "camus.safetensors"))
@@ -72,9 +74,7 @@ def _fold_norms(module: nn.Module) -> None:
                 norm.weight,
                 norm.bias,
             )
-            setattr(
-                module, name, getattr(norm, "act", nn.Identity())
-            )  # timm's norms hold their activation
+            setattr(module, name, nn.Identity())
     for _, child in children:
         _fold_norms(child)
 
@@ -97,6 +97,13 @@ class EchoModel:
         )
         self.ef_spread: float | None = state.get("ef_spread")
 
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
+        """The U-Net runs in bfloat16 on a processor that has it, which is twice as quick."""
+        half = isinstance(self.network, UNet) and quickest_type(self.device) == torch.bfloat16
+        with full_precision(), torch.autocast("cpu", enabled=half):
+            yield
+
     def _on_device(self, squares: Sequence[Array]) -> Tensor:
         return torch.from_numpy(np.stack(squares)).to(self.device)[:, None] / 255
 
@@ -110,7 +117,7 @@ class EchoModel:
         for index in np.unique(np.linspace(0, len(frames) - 1, TRIED_FRAMES).astype(int)):
             frame, size = frames[index], self.settings.size
             ways = [on_square(np.flip(frame, flip_axes(flip)), size) for flip in FLIPS]
-            with full_precision():
+            with self._precision():
                 scores += self.network.usual_way(self.network.encode(self._on_device(ways)))
         return FLIPS[int(scores.argmax())]
 
@@ -131,9 +138,9 @@ class EchoModel:
             squares = [
                 on_square(frame, self.settings.size) for frame in frames[start : start + BATCH]
             ]
-            with full_precision():
+            with self._precision():
                 logits = self.network(self._on_device(squares))
-            yield from logits.contiguous().softmax(1).cpu().numpy()
+            yield from logits.contiguous().float().softmax(1).cpu().numpy()
 
     def segment(self, frames: Sequence[Array] | Array, *, steady: bool = True) -> Iterator[Verdict]:
         """Each frame's checked labels at its own size; `steady` smooths a loop over time."""

@@ -120,7 +120,7 @@ MIN_SURENESS, MIN_CONTRAST = 0.85, 1.08
 def why_no_heart(image: Array, labels: Array, probs: Array, needs_atrium: bool) -> str:
     """Why this is no credible heart; empty if it is one."""
     floor = (
-        float(np.percentile(lit, 1)) if (lit := image[::4, ::4][image[::4, ::4] > 0]).size else 0
+        float(np.percentile(lit, 1)) if (lit := image[::4, ::4][image[::4, ::4] > 0]).size else 0.0
     )
     x, y, width, height = cv2.boundingRect(labels)
     box = np.s_[y : y + height, x : x + width]
@@ -130,12 +130,16 @@ def why_no_heart(image: Array, labels: Array, probs: Array, needs_atrium: bool) 
         return "no whole heart was found"
     if probs.max(axis=0)[labels > 0].mean() < MIN_SURENESS:
         return "the network is unsure"
-    if needs_atrium:
-        down, across = np.argwhere(atrium).mean(axis=0) - np.argwhere(cavity).mean(axis=0)
-        if down <= abs(across):
-            return "the atrium does not lie below the ventricle"
+    not_heart = np.pad(~(cavity | wall), 1, constant_values=True).view(np.uint8)
+    opening = atrium if needs_atrium else cavity & (grown(not_heart)[1:-1, 1:-1] > 0)
+    if not opening.any():
+        return "the ventricle has no base"
+    down, across = np.argwhere(opening).mean(axis=0) - np.argwhere(cavity).mean(axis=0)
+    if down <= abs(across):
+        return f"the {'atrium' if needs_atrium else 'base'} does not lie below the ventricle"
     # A washed-out picture's blood is grey, so brightness counts from its darkest pixels.
-    if image[wall].mean() - floor <= MIN_CONTRAST * max(image[cavity].mean() - floor, 0):
+    wall_grey, cavity_grey = ((image[own] - floor).clip(min=0).mean() for own in (wall, cavity))
+    if wall_grey <= MIN_CONTRAST * cavity_grey:
         return "the wall is no brighter than the cavity"
     return ""
 

@@ -33,7 +33,7 @@ SMOOTHING_MM = 2.0
 
 def inner_wall(labels: Array, spacing_mm: Spacing) -> Array:
     """`(N, 2)`, in mm: the ventricle's outline without its base."""
-    cavity, spacing = chamber_of(labels, LV), np.array(spacing_mm)
+    cavity, spacing = chamber_of(labels, LV), np.array(spacing_mm, float)
     outline = (
         cv2.findContours(cavity, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0][0][:, 0, ::-1]
         * spacing
@@ -56,9 +56,11 @@ def path_length(points: Array) -> float:
 
 # %% ../../nbs/echo/report.ipynb #6c31556b
 def atrium_discs(labels: Array, spacing_mm: Spacing) -> Discs | None:
-    """`None` where the map has no atrium that touches the ventricle."""
+    """`None` where the map has no atrium that touches the ventricle, or the picture's edge cuts it off."""
     try:
         atrium, spacing = chamber_of(labels, LA), np.array(spacing_mm)
+        if atrium[[0, -1]].sum() > atrium.any(axis=0).sum() / 4:
+            return None
         base = base_corners(atrium, labels, spacing, [LV]).mean(axis=0)
         return discs_along(atrium, spacing, base, np.argwhere(atrium).mean(axis=0) * spacing)
     except ValueError:
@@ -86,7 +88,7 @@ class Beat:
     @classmethod
     def from_record(cls, record: Row) -> Self:
         """From `asdict` of a beat, as it was stored."""
-        parts = {
+        parts: Row = {
             name: Discs(own["length_mm"], np.array(own["diameters_mm"]))
             for name in ("ed", "es", "atrium")
             if (own := record[name])

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .augmenting import exported, moved, nonsense, relit, shallower
+from .augmenting import exported, moved, nonsense, other_view, relit, shallower
 from .network import DisplayUNet
 from .settings import EchoSettings
 from ..judge2022.criteria import LA, MYO
@@ -129,7 +129,8 @@ class TeacherTraining(Fitting):
         """The student's logits for the views, and its losses on what is no usual view."""
         images, terms, count = views.images, {}, len(views.images)
         if self.settings.nonsense:
-            images = torch.cat([images, nonsense(images)])
+            harder = [other_view(images)] if self.settings.any_display else []
+            images = torch.cat([images, nonsense(images), *harder])
         if isinstance(self.network, DisplayUNet):
             with self.accelerator.precision():
                 maps = self.network.encode(images)
@@ -140,7 +141,7 @@ class TeacherTraining(Fitting):
             logits = self.accelerator.forward(self.network, images)
         if self.settings.nonsense:
             terms["nonsense"] = 0.05 * cross_entropy_loss(
-                logits[count:], torch.zeros_like(views.targets[:1])
+                logits[count:], torch.zeros_like(views.targets[: len(images) - count])
             )
         return logits[:count], terms
 

@@ -50,7 +50,7 @@ def _make_learner(params: Params, s: KimSettings) -> MetaLearner | None:
     )
     return kind(params, **options)
 
-
+# %% ../../nbs/kim2023/alpnet.ipynb #4f954d5e
 def projected(features: Tensor, params: Params) -> Tensor:
     """Backbone features `(..., C, h, w)` through the head."""
     return linear(features.movedim(-3, -1), params["head"]).movedim(-1, -3)
@@ -73,7 +73,7 @@ def inner_loss(
 
     return loss
 
-
+# %% ../../nbs/kim2023/alpnet.ipynb #e0d10cb9
 class ALPNet(nn.Module):
     """`backbone` may be any module with its channel count; by default `settings` names it."""
 
@@ -109,7 +109,7 @@ class ALPNet(nn.Module):
         mean, deviation = self.moments(slices)
         return np.asarray((slices.images[np.asarray(chosen, int)] - mean) / deviation)
 
-
+# %% ../../nbs/kim2023/alpnet.ipynb #9dece4d7
 def load_alpnet(source: Path | State, meta: str | None = None) -> tuple[ALPNet, State]:
     """A trained network on the CPU, and its stored state.
 

@@ -35,7 +35,7 @@ def checked_spacing(masks: Tensor, distance: str, spacing: Spacing) -> tuple[flo
 def diagonal(shape: Sequence[int], distance: str, spacing: Sequence[float]) -> float:
     return float(np.linalg.norm((np.array(shape) - 1) * spacing, NORMS[distance]))
 
-
+# %% ../../nbs/losses/distances.ipynb #fe5d847c
 def _by_axis(masks: Tensor, distance: str, spacing: Sequence[float]) -> Tensor:
     place = torch.arange(masks.shape[-1], device=masks.device, dtype=torch.float32)
     before = torch.where(masks, place, -math.inf).cummax(-1).values
@@ -55,7 +55,7 @@ def _by_axis(masks: Tensor, distance: str, spacing: Sequence[float]) -> Tensor:
         )
     return found ** (1 / power)
 
-
+# %% ../../nbs/losses/distances.ipynb #58175b95
 def _by_library(mask: Tensor, distance: str, spacing: Sequence[float]) -> Tensor:
     outside, square = np.ascontiguousarray(~mask.numpy()), len(set(spacing)) == 1
     if square and mask.ndim == 2:

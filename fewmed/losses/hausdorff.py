@@ -59,7 +59,7 @@ def _weighted_errors(
     )
     return (weights * (probs - true.to(probs.dtype))).flatten(1)
 
-
+# %% ../../nbs/losses/hausdorff.ipynb #add2c0d4
 def average_hausdorff_loss(
     probs: Tensor, truth: Tensor, distance: str = "chebyshev", *, spacing: Spacing = None
 ) -> Tensor:

@@ -140,7 +140,7 @@ class MetaCurvature(MetaLearner):
         mixed = factors[1] @ mixed if mixed.ndim == 3 else mixed
         return self.inner_rate * (factors[0] @ mixed.flatten(1)).view_as(gradient)
 
-
+# %% ../../nbs/meta/learners.ipynb #0fd64167
 class MetaKFO(MetaLearner):
     """Meta-KFO (Arnold et al. 2021), which learns two factors, L and R, for each gradient G.
 

@@ -9,6 +9,7 @@ __all__ = ['EXPERIMENTS']
 from .claims import CLAIMS
 from .echo.packaged import ECHO_PACKAGED
 from .echo.results import ECHO_RECIPE
+from .echo.tuning import ECHO_TUNING
 from .judge2022.diagrams import JUDGE_DIAGRAMS
 from .judge2022.results import JUDGE
 from .kim2023.adaptation import KIM_ADAPTATION
@@ -34,6 +35,7 @@ EXPERIMENTS: dict[str, Experiment] = dict(
             **JUDGE,
             **JUDGE_DIAGRAMS,
             **ECHO_RECIPE,
+            **ECHO_TUNING,
             **ECHO_PACKAGED,
             **ONE_SHOT,
             **CHECKS,

@@ -149,7 +149,7 @@ def _kim_claims(study: Study) -> Iterator[Claim]:
 
 
 def _kim_advice(study: Study) -> str:
-    gains = {}
+    gains: dict[str, Row] = {}
     for compared in (OF_LOSSES, OF_LEARNERS):
         rows, (first, *others) = compared.rows(study), compared.methods
         gains |= {name: against(rows, name, first) for name in others}

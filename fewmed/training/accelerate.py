@@ -53,14 +53,6 @@ class Graphed:
         return self.outputs
 
 
-class _Float32Conv2d(nn.Conv2d):
-    """For a wide or strided kernel on each channel alone, whose gradient a CPU finds slowly in bfloat16."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):
-            return super().forward(input.float()).to(input.dtype)
-
-
 class Accelerator:
     """How a method runs its steps on `device`."""
 
@@ -76,15 +68,6 @@ class Accelerator:
 
     def place(self, network: nn.Module) -> None:
         network.to(self.device, memory_format=self.layout)  # type: ignore[call-overload]
-        if self.half and self.device.type == "cpu":
-            for layer in network.modules():
-                by_channel = type(layer) is nn.Conv2d and layer.groups > 1
-                if (
-                    isinstance(layer, nn.Conv2d)
-                    and by_channel
-                    and (layer.kernel_size[0] > 3 or layer.stride[0] > 1)
-                ):
-                    layer.__class__ = _Float32Conv2d
 
     def precision(self) -> torch.autocast:
         """Within this block, networks compute in bfloat16 where that is quicker."""

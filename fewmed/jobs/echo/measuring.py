@@ -59,11 +59,11 @@ def beat_in(
     beat = Beat.of(labels[ed], labels[es], spacing, spacing)
     if not seen:
         return beat
-    doubts = [seen[frame].get("doubt") for frame in (ed, es)]
+    doubts: list[Any] = [seen[frame].get("doubt") for frame in (ed, es)]
     return replace(
         beat,
         atrium=None if seen[es].get("atrium") == CUT else beat.atrium,
-        doubt=None if None in doubts else math.hypot(*map(float, doubts)),
+        doubt=None if None in doubts else math.hypot(*doubts),
     )
 
 

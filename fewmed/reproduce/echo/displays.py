@@ -27,7 +27,7 @@ from ...training.devices import choose_device, hardware
 # %% ../../../nbs/reproduce/echo/displays.ipynb #a7f6a8f1
 def _jpeg(frame: Array) -> Array:
     coded = cv2.imencode(".jpg", np.uint8(255 * frame), [cv2.IMWRITE_JPEG_QUALITY, 10])[1]
-    return np.asarray(cv2.imdecode(coded, cv2.IMREAD_GRAYSCALE) / 255)
+    return np.asarray(cv2.imdecode(coded, cv2.IMREAD_GRAYSCALE)) / 255
 
 
 def _tinted(frame: Array) -> Array:
@@ -67,7 +67,9 @@ class Display:
     kept_back: bool = False
 
 
-AS_GIVEN, SHALLOW, SMALL = "as-given", "shallow", "small"
+AS_GIVEN = "as-given"
+SHALLOW = "shallow"
+SMALL = "small"
 DISPLAYS = {
     AS_GIVEN: Display("as given"),
     "mirrored": Display("mirrored", shape=np.fliplr),

@@ -88,6 +88,7 @@ def _agreement_picture(rows: Sequence[Row]) -> Figure:
 def _packaged(study: Study) -> Report:
     rows = labelled_rows(study, {"packaged": [display_job(AS_GIVEN)]})
     scores, (held, width) = model_scores(rows), _interval_facts(rows)
+    of_masks = {key: own for key, own in scores.items() if not key.startswith("EF")}
     text = (
         "On CAMUS's test patients, the packaged model's masks have a Dice of "
         f"{100 * total(rows, 'dice'):.1f}. Its 90% interval for the ejection fraction is "
@@ -96,7 +97,7 @@ def _packaged(study: Study) -> Report:
         f"{markdown_table([_measure_line(rows, key) for key in MEASURES])}\nAn atrium that the "
         "sector cuts off gets no volume. "
         f"{MODEL_TERMS} "
-        f"{experts_note(rows)}\n\n{markdown_table([{key: own for key, own in scores.items() if not key.startswith('EF')}])}"
+        f"{experts_note(rows)}\n\n{markdown_table([of_masks])}"
     )
     caption = (
         "Three biplane measures of each test patient, from the model's masks against the same "
@@ -150,7 +151,7 @@ def _displays(study: Study) -> Report:
     )
 
 
-ECHO_PACKAGED = {
+ECHO_PACKAGED: dict[str, Experiment] = {
     "echo_packaged": Experiment(
         "The packaged echo model", _packaged, lambda study: [display_job(AS_GIVEN)]
     ),

@@ -110,12 +110,12 @@ def _few_labels(study: Study) -> Report:
                 **counts,
             }
         )
-    counts = {arm: total(where(rows, method=arm), "invalid_reference") for arm in PAPER_ARMS}
+    wrong = {arm: total(where(rows, method=arm), "invalid_reference") for arm in PAPER_ARMS}
     answer = (
         f"Of {total(rows, 'frames'):.0f} test frames, the baseline gets "
-        f"{counts['baseline']:.0f} anatomically wrong, the constrained arm "
-        f"{counts['constrained']:.0f} and the semi-supervised arm "
-        f"{counts['semi-supervised']:.0f}, by the paper's rules and on average over seeds."
+        f"{wrong['baseline']:.0f} anatomically wrong, the constrained arm "
+        f"{wrong['constrained']:.0f} and the semi-supervised arm "
+        f"{wrong['semi-supervised']:.0f}, by the paper's rules and on average over seeds."
     )
     caption = (
         "Invalid maps among the test frames, under the paper's rules and under ours. Each line "
@@ -181,7 +181,7 @@ def _figure2(study: Study) -> Report:
         add_legend(figure, ax.get_lines(), 6)
         return figure
 
-    answer = "The table and the picture give each arm's Dice and invalid maps, from a few labels to all of them."
+    answer = "These are each arm's Dice and invalid maps, from a few labels to all."
     caption = (
         "Dice and anatomically invalid maps on the test frames, against the share of training "
         "frames that have labels. The bars at the fewest "
@@ -257,7 +257,7 @@ def _figure1b(study: Study) -> Report:
             ax.set_title(title)
         add_legend(
             figure,
-            [Patch(color=np.divide(colour, 255), label=name) for name, colour in HEART_LEGEND],
+            [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in HEART_LEGEND],
         )
         add_credit(figure, study, "echo")
         return figure

@@ -82,9 +82,8 @@ def _gains_picture(rows: Sequence[Row]) -> Figure:
     ax = figure.add_subplot(xlabel="Dice with adapting, less Dice without (points)")
     ax.axvline(0, color="0.6", linewidth=0.8)
     for line, name in enumerate(ADAPTING.methods):
-        found = paired_interval(
-            *(where(rows, method=name, adapted=adapted) for adapted in (True, False))
-        )
+        on, off = (where(rows, method=name, adapted=adapted) for adapted in (True, False))
+        found = paired_interval(on, off)
         ax.hlines(line, 100 * found["low"], 100 * found["high"], COLOURS[0])
         handles = ax.plot(
             100 * found["mean"],
@@ -146,7 +145,7 @@ def _tuning(study: Study) -> Report:
     )
 
 
-KIM_ADAPTATION = {
+KIM_ADAPTATION: dict[str, Experiment] = {
     "kim_adaptation": Experiment("Does adapting to the support help?", _adaptation, ADAPTING.jobs),
     "kim_tuning": Experiment(
         "How BM-KFO's steps were chosen",

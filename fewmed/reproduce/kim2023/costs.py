@@ -133,7 +133,7 @@ def _cost_table(study: Study) -> Report:
     )
 
 
-KIM_COSTS = {
+KIM_COSTS: dict[str, Experiment] = {
     "kim_table3": Experiment(
         "Kim et al., Table 3: memory and time",
         _cost_table,

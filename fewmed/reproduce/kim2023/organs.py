@@ -113,7 +113,7 @@ def _organ_figure(name: str, study: Study) -> Report:
     return Report(picture=partial(_organ_picture, name, study), caption=caption)
 
 
-KIM_ORGANS = {
+KIM_ORGANS: dict[str, Experiment] = {
     f"kim_figure{number}": Experiment(
         f"Kim et al., Figure {number}: {organ}",
         partial(_organ_figure, organ),

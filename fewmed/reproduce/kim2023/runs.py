@@ -24,6 +24,7 @@ from ...jobs.scans.train import train
 from ...jobs.training import Run
 from ...kim2023.prototypes import BACKGROUND_WEIGHT
 from ...kim2023.segmenter import PrototypeSegmenter
+from ...kim2023.settings import OF_A_LEARNER
 from ...losses.regions import binary_cross_entropy
 from ..report import mask_text
 from ..study import Job, Study, Work
@@ -160,16 +161,6 @@ def train_and_score(study: Study, job: Job) -> Row:
 # %% ../../../nbs/reproduce/kim2023/runs.ipynb #732c19d5
 _STEP_CORE_SECONDS = {"smoke": 0.1, "cpu": 0.17, "paper": 7}
 _SEEDS = {"smoke": 1, "cpu": 1, "paper": 3}
-_OF_A_LEARNER = {
-    "inner_rate",
-    "inner_steps",
-    "second_view",
-    "factor_rate",
-    "meta_rate",
-    "first_order",
-    "psd",
-    "variant",
-}
 
 
 @dataclass(frozen=True)
@@ -197,7 +188,7 @@ def kim_job(
     # A continuation must not repeat its baseline's episodes, so each seed takes two numbers.
     s = study.few_shot(**PLAIN | {"seed": 2 * place.seed + bool(after)} | own)
     cost = (s.steps * (1 if s.meta == "none" else 2) + 100) * _STEP_CORE_SECONDS[study.profile]
-    settings = s.model_dump(exclude=_OF_A_LEARNER if s.meta == "none" else None)
+    settings = s.model_dump(exclude=set(OF_A_LEARNER) if s.meta == "none" else None)
     options = {"fold": place.fold, "group": place.group, **options}
     return Job(
         f"kim-{name}-{place}",

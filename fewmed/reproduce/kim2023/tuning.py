@@ -68,7 +68,7 @@ def rates_job(study: Study) -> Job:
     )
 
 # %% ../../../nbs/reproduce/kim2023/tuning.ipynb #daeb74b3
-_MILD: Row = {"second_view": None}
+_MILD: Row = {"second_view": "same"}
 TRIALS: dict[str, tuple[str, Row]] = {
     "a mild second view": ("tune-mild", _MILD),
     "mild; factors learn ten times as fast": ("tune-factors", _MILD | {"meta_rate": 1e-3}),

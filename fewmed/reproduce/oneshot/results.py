@@ -72,7 +72,7 @@ def _comparison(study: Study) -> Report:
         )
         lines.append({"method, protocol": name, **organ_scores(own), **halves, "worst fold": worst})
     text = (
-        "**Measured**: Dice in percent. Under `scan` the method learns from the fold's 15 "
+        "The table gives Dice in percent. Under `scan` the method learns from the fold's 15 "
         "other scans without their labels, and under "
         "`chunks` and `volume` from 5 of them, with the matching stage alone. Under `chunks` "
         "it pools an organ's three "
@@ -88,8 +88,8 @@ def _comparison(study: Study) -> Report:
         ):
             kind = row["protocol"].split(" (")[0]
             best[kind] = f"{row['method'].split(' (')[0]}, {kind}", float(row["mean"])
-    answer = f"From one labelled scan, the default segmenter reaches a Dice of {lines[0]['mean']:.1f} on CHAOS.\n\n"
-    caption = "Dice on CHAOS by method and protocol, above the best published mean that we know for each protocol."
+    answer = f"From one labelled scan, the default reaches a Dice of {lines[0]['mean']:.1f}.\n\n"
+    caption = "Dice on CHAOS, above the best published mean that we know for each protocol."
     return dice_report(
         rows, f"{answer}{text}{markdown_table(lines)}\n{published}", caption, dict(best.values())
     )
