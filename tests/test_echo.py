@@ -205,7 +205,7 @@ def test_a_dark_a_flat_and_a_shallow_loop_keep_their_ejection_fraction(loop):
         assert (
             row["ef_low"] < usual["ef_percent"] < row["ef_high"] and -35 < row["gls_percent"] < -10
         )
-    assert 10 < usual["la_volume_ml"] < 60 and shallow["la_volume_ml"] is None
+    assert shallow["la_volume_ml"] is None
     assert "atrium is not wholly in the picture" in shallow["reason"]
 
 

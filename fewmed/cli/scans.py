@@ -266,7 +266,7 @@ def train(
     meta: Annotated[
         str | None,
         Option(
-            help="bm-kfo for the paper's method; or none, maml, meta-sgd, meta-curvature, meta-kfo or PACKAGE:CLASS."
+            help="bm-kfo (the paper's), none, maml, meta-sgd, meta-curvature, meta-kfo or PACKAGE:CLASS."
         ),
     ] = None,
     profile: Profile = "cpu",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['GEOMETRY', 'SHALLOW_SHARE', 'BLOCK', 'moved', 'relit', 'shallower', 'compressed', 'exported', 'nonsense',
-           'other_view']
+           'other_view', 'repainted']
 
 # %% ../../nbs/echo/augmenting.ipynb #6ac6c116
 import math
@@ -127,9 +127,17 @@ def _turned(one: Tensor) -> Tensor:
     return F.grid_sample(one, grid, padding_mode="reflection", align_corners=False)
 
 
-def _round_thing(one: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _speckle(one: Tensor) -> Tensor:
+    """A grain with a mean of about 1: a frame's own, or of random waves."""
     tissue = _turned(one) + 0.02
-    speckle = tissue / F.avg_pool2d(F.avg_pool2d(tissue, 15, 1, 7), 15, 1, 7)
+    own = tissue / F.avg_pool2d(F.avg_pool2d(tissue, 15, 1, 7), 15, 1, 7)
+    waves = F.avg_pool2d(torch.randn_like(one.expand(-1, 2, -1, -1)), (3, 5), 1, (1, 2)).norm(
+        dim=1, keepdim=True
+    )
+    return _sometimes(0.5, own, waves / waves.mean())
+
+
+def _round_thing(one: Tensor, x: Tensor, y: Tensor) -> Tensor:
     width = _each(one, 0.25, 0.7)
     height = (width * _each(one, 0.6, 1.5)).clamp(max=0.85)
     radius = torch.hypot((x - _each(one, -0.2, 0.2)) / width, (y - _each(one, -0.2, 0.3)) / height)
@@ -143,7 +151,7 @@ def _round_thing(one: Tensor, x: Tensor, y: Tensor) -> Tensor:
     around = _smooth_field(one, (0.02, 0.45), 6, 5)
     return (
         around * torch.lerp(contents, torch.ones_like(around), (20 * (radius - 1)).sigmoid()) + wall
-    ) * speckle
+    ) * _speckle(one)
 
 
 def other_view(images: Tensor) -> Tensor:
@@ -153,3 +161,17 @@ def other_view(images: Tensor) -> Tensor:
     picture = _sometimes(0.65, _round_thing(one, x, y), _turned(one))
     fan = x.abs() < _each(one, 0, 0.6) + _each(one, 0.4, 0.8) * (y + 1)  # of a probe of any width
     return picture.clamp(0, 1) * _sometimes(0.5, fan, one > 0)
+
+# %% ../../nbs/echo/augmenting.ipynb #01a1610f
+def repainted(images: Tensor, soft_labels: Tensor) -> Tensor:
+    """The frames, with the first one painted anew from its labels."""
+    one, (rest, cavity, wall, atrium) = images[:1], soft_labels[:1].split(1, dim=1)
+    around = _smooth_field(one, (0.02, 0.45), 6, 5)
+    blood = around * _each(one, 0, 0.5)
+    greys = (
+        around * rest
+        + blood * (cavity + atrium)
+        + (around + _smooth_field(one, (0.05, 0.6), 4, 4)) * wall
+    )
+    painted = F.avg_pool2d(greys, 5, 1, 2) * _speckle(one) * (one > 0)
+    return torch.cat([painted.clamp(0, 1), images[1:]])

@@ -20,7 +20,7 @@ MIN_SWING = 0.08  # of the largest area
 MIN_FRAMES = 5
 MAX_FAILED = 0.25  # of the frames
 TURNED = 0.1  # of the swing, by which the curve must turn back
-STARTING = 0.65  # of the top speed, under which a contraction is only starting
+STARTING = 0.55  # of the top speed, under which a contraction is only starting
 EARLY = 0.12  # of the fall, within which that start must lie
 RESTING = 0.45  # of the mean speed, under which it has ended
 

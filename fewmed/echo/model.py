@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PACKAGED_MODEL', 'EARLIER_PACKAGED', 'BATCH', 'FLIPS', 'TRIED_FRAMES', 'ALIKE', 'on_square', 'load_network',
-           'EchoModel', 'at_size', 'steadied']
+           'Upright', 'EchoModel', 'at_size', 'steadied']
 
 # %% ../../nbs/echo/model.ipynb #c7e33bf2
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -83,6 +84,12 @@ FLIPS = ("", "h", "v", "vh")
 TRIED_FRAMES = 5
 
 
+class Upright(NamedTuple):
+    sector: Sector
+    flip: str  # what turned it the usual way up
+    refusal: str  # why its frames are to fail, if they are
+
+
 class EchoModel:
     """A run of `fewmed echo train`, by default the model in the package."""
 
@@ -107,26 +114,30 @@ class EchoModel:
     def _on_device(self, squares: Sequence[Array]) -> Tensor:
         return torch.from_numpy(np.stack(squares)).to(self.device)[:, None] / 255
 
-    def find_flip(self, frames: Sequence[Array] | Array) -> str:
-        """Which of `FLIPS` shows the frames the usual way. A model without `any_display` cannot
-        tell, and says none.
-        """
-        if not isinstance(self.network, DisplayUNet):
-            return ""
-        scores = torch.zeros(len(FLIPS), device=self.device)
+    def _usual_way(self, network: DisplayUNet, frames: Sequence[Array]) -> Tensor:
+        """Logits `(tried frames, FLIPS)` that a frame, so flipped, is an apical view shown the usual way."""
+        scores = []
         for index in np.unique(np.linspace(0, len(frames) - 1, TRIED_FRAMES).astype(int)):
             frame, size = frames[index], self.settings.size
             ways = [on_square(np.flip(frame, flip_axes(flip)), size) for flip in FLIPS]
             with self._precision():
-                scores += self.network.usual_way(self.network.encode(self._on_device(ways)))
-        return FLIPS[int(scores.argmax())]
+                scores.append(network.usual_way(network.encode(self._on_device(ways))))
+        return torch.stack(scores)
 
-    def sector(self, loop: Loop, crop: Crop | None = None, flip: str = "") -> tuple[Sector, str]:
-        """The loop's sector the usual way up, and the flip that made it so. Without `flip`, it is found."""
-        sector = find_sector(loop, crop)
-        flip = self.find_flip(sector) if not flip else "" if flip == "none" else flip
+    def upright(self, loop: Loop, crop: Crop | None = None, flip: str = "") -> Upright:
+        """The loop's sector the usual way up. Without `flip`, a model with `any_display` finds out
+        which that is.
+        """
+        sector, refusal = find_sector(loop, crop), ""
+        if not flip and isinstance(self.network, DisplayUNet):
+            scores = self._usual_way(self.network, sector)
+            if scores.max() > 0:
+                flip = FLIPS[int(scores.sum(0).argmax())]
+            else:
+                refusal = "it looks like no apical view of a heart, whichever way up"
+        flip = "" if flip == "none" else flip
         sector.flips = flip_axes(flip)
-        return sector, flip
+        return Upright(sector, flip, refusal)
 
     def has_seen(self, frame: Array) -> bool:
         """Whether it trained on this frame's mask."""
@@ -142,11 +153,13 @@ class EchoModel:
                 logits = self.network(self._on_device(squares))
             yield from logits.contiguous().float().softmax(1).cpu().numpy()
 
-    def segment(self, frames: Sequence[Array] | Array, *, steady: bool = True) -> Iterator[Verdict]:
+    def segment(
+        self, frames: Sequence[Array] | Array, *, steady: bool = True, refusal: str = ""
+    ) -> Iterator[Verdict]:
         """Each frame's checked labels at its own size; `steady` smooths a loop over time."""
         probs = self.probabilities(frames)
         for frame, own in zip(frames, steadied(probs) if steady and len(frames) > 2 else probs):
-            yield guaranteed(frame, *at_size(own, frame.shape))
+            yield guaranteed(frame, *at_size(own, frame.shape), refusal)
 
 # %% ../../nbs/echo/model.ipynb #e60d0c04
 def at_size(probs: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

@@ -170,8 +170,14 @@ def _checked(image: Array, labels: Array, probs: Array, waived: Sequence[str]) -
     )
 
 
-def guaranteed(image: Array, labels: Array, probs: Array) -> Verdict:
-    """The network's argmax `labels` as they are if valid, else repaired, else failed."""
+def guaranteed(image: Array, labels: Array, probs: Array, refusal: str = "") -> Verdict:
+    """The network's argmax `labels` as they are if valid, else repaired, else failed. A `refusal`
+    fails them.
+    """
+    if refusal:
+        return Verdict(
+            np.zeros_like(labels), "failed", AnatomyReport(labels, "strict", exact=False), refusal
+        )
     verdict = _checked(image, labels, probs, ())
     if verdict.status == "failed" and is_shallow(image, labels):
         return _checked(image, labels * (labels != LA), probs, NEED_AN_ATRIUM)

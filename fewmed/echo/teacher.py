@@ -16,7 +16,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .augmenting import exported, moved, nonsense, other_view, relit, shallower
+from fewmed.echo.augmenting import (
+    exported,
+    moved,
+    nonsense,
+    other_view,
+    relit,
+    repainted,
+    shallower,
+)
 from .network import DisplayUNet
 from .settings import EchoSettings
 from ..judge2022.criteria import LA, MYO
@@ -77,13 +85,19 @@ class Views(NamedTuple):
     mirrored: Tensor  # bool (B,)
 
 
-def student_views(frames: Tensor, soft_labels: Tensor, s: EchoSettings) -> Views:
-    """From `uint8` frames `(B, S, S)` and their labels' probabilities `(B, K, S, S)`."""
+def student_views(
+    frames: Tensor, soft_labels: Tensor, s: EchoSettings, whole_hearts: bool
+) -> Views:
+    """From `uint8` frames `(B, S, S)` and their labels' probabilities `(B, K, S, S)`.
+
+    `whole_hearts` says that the labels show the wall and the atrium too.
+    """
     images, mirrored = frames[:, None] / 255, frames.new_zeros(len(frames), dtype=torch.bool)
     if s.augment:
         images, soft_labels = moved(images, soft_labels)
         if s.any_display:
             images, soft_labels = shallower(images, soft_labels)
+            images = repainted(images, soft_labels) if s.nonsense and whole_hearts else images
         images = relit(images)
     targets = soft_labels.max(1).indices
     if s.any_display:
@@ -151,7 +165,7 @@ class TeacherTraining(Fitting):
         soft = one_hot(labels, self.frames.classes).float()
         if pseudo:
             images, soft = torch.cat([images, pseudo.images]), torch.cat([soft, pseudo.probs])
-        views = student_views(images, soft, s)
+        views = student_views(images, soft, s, not self.fills_in)
         logits, terms = self._logits(views)
         probs, targets, seen = logits.softmax(1), views.targets, {}
         terms["supervised"] = supervised_loss(logits[:count], targets[:count], known)

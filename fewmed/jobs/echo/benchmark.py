@@ -49,11 +49,11 @@ def scored_frame(
     model: EchoModel, file: FrameFile, loop: Loop, truths: Array
 ) -> Iterator[ScoredFrame]:
     """Each labelled frame of one file, with its prediction."""
-    sector, flip = model.sector(loop)
+    sector, flip, refusal = model.upright(loop)
     for index in np.flatnonzero(truths.any(axis=(1, 2))):
         frame = sector[index]
         argmax, probs = at_size(next(model.probabilities(frame[None])), frame.shape)
-        verdict = guaranteed(frame, argmax, probs)
+        verdict = guaranteed(frame, argmax, probs, refusal)
         plain, returned = map(sector.on_full_frame, (argmax, verdict.labels))
         seen = any(model.has_seen(np.flip(frame, axes)) for axes in {(), sector.flips})
         yield ScoredFrame(

@@ -122,9 +122,9 @@ class _LoopReader:
 
 # %% ../../../nbs/jobs/echo/segment.ipynb #5404f668
 def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: str) -> Outputs:
-    sector, flip = model.sector(loop, crop, flip)
+    sector, flip, refusal = model.upright(loop, crop, flip)
     labels, frames, faults = PackedMaps(loop.frames.shape[1:]), [], []
-    for index, verdict in enumerate(model.segment(sector)):
+    for index, verdict in enumerate(model.segment(sector, refusal=refusal)):
         labels.append(sector.on_full_frame(verdict.labels))
         frames.append(
             {

@@ -46,7 +46,7 @@ def _squares(
     file: FrameFile, size: int, with_mask: bool, start: EchoModel | None
 ) -> Iterator[tuple[Array, Array | None]]:
     loop = read_loop(file.image)
-    sector = start.sector(loop)[0] if start else find_sector(loop)
+    sector = start.upright(loop).sector if start else find_sector(loop)
     masks = read_heart_masks(file.mask, loop).frames if with_mask and file.mask else None
     for index, frame in enumerate(sector):
         mask = None if masks is None else sector.cut(masks[index])
