@@ -39,13 +39,16 @@ def unpacked(rows: Tensor, classes: int, width: int) -> Tensor:
     probs.scatter_(1, (codes // classes).long(), 1 - share)
     return probs.scatter_(1, (codes % classes).long(), share)
 
-# %% ../../nbs/judge2022/critic.ipynb #a2f5f70a
+# %% ../../nbs/judge2022/critic.ipynb #7da4e728
 class ReplayBuffer:
     """First in, first out, for probabilities of one `(K, H, W)` shape with W even and K up to 16."""
 
-    def __init__(self, capacity: int, shape: tuple[int, int, int], device: torch.device) -> None:
+    def __init__(
+        self, capacity: int, shape: tuple[int, int, int], device: torch.device, renews: bool = True
+    ) -> None:
         self.classes, height, self.width = shape
-        self.capacity, self.added = capacity, 0
+        self.capacity, self.renews = capacity, renews
+        self.added = 0
         row_bytes = packed(torch.zeros(1, self.classes, 1, self.width)).shape[-1]
         self.store = torch.empty(capacity, height, row_bytes, dtype=torch.uint8, device=device)
         self.valid = torch.empty(capacity, device=device)
@@ -61,7 +64,7 @@ class ReplayBuffer:
             self.store[places] = packed(probs[taken])
             self.valid[places] = torch.from_numpy(valid[taken]).to(self.valid)
             self.added += len(taken)
-        elif len(self) and not valid.any():
+        elif self.renews and len(self) and not valid.any():
             older = np.flatnonzero(self.valid[: len(self)].cpu().numpy() == 0)
             places = rng.permutation(older)[: len(probs)]
             self.store[places] = packed(probs)[: len(places)]

@@ -95,7 +95,7 @@ def validation_scores(
     dice = 2 * (pred & true).sum((2, 3)) / (pred.sum((2, 3)) + true.sum((2, 3)))
     return float(dice.nanmean().nan_to_num()), float(verdicts(constraint, maps).mean())
 
-# %% ../../nbs/judge2022/fitting.ipynb #6c005b75
+# %% ../../nbs/judge2022/fitting.ipynb #1dab379a
 class Fitting:
     """The base of both trainers. `judged` is the network that is validated and kept."""
 
@@ -139,6 +139,7 @@ class Fitting:
             s.buffer,
             (classes, self.images.shape[1], self.images.shape[2]),
             self.accelerator.device,
+            s.renew_buffer,
         )
         network = discriminator or make_discriminator(s.discriminator, classes)
         return Critic(

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from ..training.settings import Settings
 
-# %% ../../nbs/judge2022/settings.ipynb #39621f12
+# %% ../../nbs/judge2022/settings.ipynb #3420f862
 PAPER_ARMS = ("baseline", "constrained", "semi-supervised", "control")
 
 
@@ -61,6 +61,9 @@ class JudgeSettings(Settings):
     """The first steps, in which only the discriminator learns."""
     buffer: Annotated[int, Field(ge=2, le=100_000)] = 5000
     """The predictions that its replay buffer holds."""
+    # A run records this only when it is changed, and resumes only under the same record.
+    renew_buffer: Annotated[bool, Field(exclude_if=lambda on: on)] = True
+    """Whether a batch with no valid map enters that buffer. In the authors' code it does not."""
     labelled_weight: NonNegativeFloat = 0.025
     """The weight of the adversarial loss on labelled frames."""
     unlabelled_weight: NonNegativeFloat = 0.01

@@ -19,7 +19,7 @@ from .traits import Traits
 from .view import View
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/edges.ipynb #3755c885
+# %% ../../nbs/oneshot/edges.ipynb #f3565b76
 THRESHOLD = 0.40  # a refined score above this belongs to the structure
 SNAP_WEIGHT = 0.08  # of SAM 2's logits, against scores from 0 to 1
 GUIDE_BONUS = 0.02  # gives back what the filter's blur takes
@@ -58,7 +58,7 @@ def refine(
     """`scores` are `(n, K, rows, columns)`; those above `rough_threshold` give SAM 2 its boxes."""
     fine = enlarged(scores)
     for k, snaps in enumerate(traits.snapped):
-        if guide and not snaps:
+        if guide and not (snaps and snapper):
             _guide(fine[:, k].numpy(), view.images, traits.windows[k])
     snapped = np.flatnonzero(traits.snapped)
     shared, covered, trusted = torch.zeros(3, len(traits.snapped))

@@ -57,7 +57,7 @@ def _fit(scores: Tensor, classes: Array) -> Array:
     total = (F.threshold(scores, 0.25, 0) + shares).sum((0, 2, 3))
     return (2 * shared / total.clamp(min=1)).numpy()
 
-# %% ../../nbs/oneshot/matching.ipynb #52714a05
+# %% ../../nbs/oneshot/matching.ipynb #0794269c
 @dataclass
 class Matcher:
     """A fitted head, with all that it needs to segment a view."""
@@ -77,8 +77,11 @@ class Matcher:
         narrow = view.field_mm2 < 0.6 * self.traits.field_mm2
         return len(view.images) * view.slice_mm < short_mm or narrow
 
-    def find(self, view: View, features: Tensor, whole_scan: bool) -> Match:
-        """Unless it is a `whole_scan`, the view is known to show the structures."""
+    def find(self, view: View, features: Tensor, whole_scan: bool, quick: bool = False) -> Match:
+        """Unless it is a `whole_scan`, the view is known to show the structures.
+
+        `quick` leaves out SAM 2, except where it must say whether a structure is there at all.
+        """
         traits = self.traits
         count = len(traits.parts)
         scores = patch_scores(self.head, features)
@@ -97,7 +100,9 @@ class Matcher:
                 enlarged(scores), view, features, self.levels, traits.parts, self.design.without
             )
             threshold = HINTED_THRESHOLD
-        refined = refine(view, rough, threshold, traits, self.snapper, self.design.guide)
+        may_lack = whole_scan and self._may_be_cut_off(view)
+        snapper = None if quick and not may_lack else self.snapper
+        refined = refine(view, rough, threshold, traits, snapper, self.design.guide)
         classes = decide(refined.scores, view.images.shape, THRESHOLD, traits.parts)
 
         evidence = Evidence(
@@ -107,7 +112,7 @@ class Matcher:
             quality=refined.quality.numpy(),
             size=view.sizes_ml(classes, count) / traits.sizes_ml,
         )
-        if whole_scan and self._may_be_cut_off(view):
+        if may_lack:
             weak = np.flatnonzero(evidence.too_weak(traits.whole)) + 1
             classes[np.isin(classes, weak)] = 0
         return Match(classes, evidence, refined.disputed)

@@ -142,7 +142,7 @@ class Components:
             ((features[..., :-2].float().cpu() - self.mean) @ self.axes).movedim(-1, 0).contiguous()
         )
 
-# %% ../../nbs/oneshot/proposing.ipynb #2460e56a
+# %% ../../nbs/oneshot/proposing.ipynb #5a437f48
 @dataclass(frozen=True)
 class GuidedTeachers:
     matching: MatchingSegmenter
@@ -176,12 +176,12 @@ class GuidedTeachers:
         view = view_of(scan)
         return self._scaled(Volume.of(view).holding(self.components(self.matching.features(view))))
 
-    def propose(self, scan: Scan, slices: Sequence[int] | None) -> Proposals:
+    def propose(self, scan: Scan, slices: Sequence[int] | None, quick: bool = False) -> Proposals:
         """With `slices`, the structures are known to lie on those alone."""
         coarse = view_of(scan, slices)
         view = view_of(scan, slices, fine=True)
         image, features = Volume.of(view), self.matching.features(coarse)
-        match = self.matching.matcher.find(coarse, features, whole_scan=slices is None)
+        match = self.matching.matcher.find(coarse, features, slices is None, quick)
         classes = {MATCHING: torch.from_numpy(coarse.moved_to(view, match.classes))}
         guide = Guide(image, classes[MATCHING], image.holding(self.components(features)))
         if self.guides and (self.guides[0][0].image.shape[0] == 1) == (
