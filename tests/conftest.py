@@ -76,3 +76,11 @@ def quick(monkeypatch):
     """Options for a method that takes no time, for tests that are about files."""
     monkeypatch.syspath_prepend(ROOT / "examples")
     return "--method", "my_method:NearestIntensity"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests leave nothing in the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWMED_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

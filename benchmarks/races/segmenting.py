@@ -15,7 +15,7 @@ from fewmed.oneshot.segmenter import OneShotSegmenter
 from fewmed.scans.scan import Scan
 from fewmed.training.devices import choose_device
 
-SHAPES, COHORT_SHAPE = [(7, 100, 120), (18, 256, 256), (120, 360, 400)], (6, 256, 256)
+SHAPES, COHORT_SHAPE = [(7, 100, 120), (18, 256, 256), (120, 360, 400)], (28, 256, 256)
 TIMED_SLICES = 8
 
 
@@ -30,7 +30,7 @@ def races(folder: Path) -> Iterator[Race]:
     yardstick()
 
     def race(feature: str, shape: Sequence[int], work: Work, passes: float) -> Race:
-        repeats = 1 if device.type == "cpu" else 2
+        repeats = 1 if device.type == "cpu" or feature.startswith("fitting") else 3
         return Race(
             feature,
             size(shape),
@@ -46,7 +46,7 @@ def races(folder: Path) -> Iterator[Race]:
     # Phantoms are so alike that registration alone would be chosen, so the other road is forced.
     for name, fast, stable, passes in [
         ("default", False, 2, 0.4),
-        ("`--fast`", True, 2, 0.25),
+        ("`--fast`", True, 2, 0.05),
         ("stable anatomy", False, 0, 0.4),
     ]:
         segmenter = fewmed.OneShotSegmenter(fast=fast)

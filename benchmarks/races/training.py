@@ -66,7 +66,7 @@ def races(folder: Path) -> Iterator[Race]:
         ("cpu", "ResNet-18", STEPS),
         ("paper", "ResNet-101", 1 if ON_CPU else STEPS),
     ]:
-        baseline, proposed = (_steps(_few_shot(profile, **own), count) for own in (PLAIN, {}))
+        baseline, proposed = (_steps(_few_shot(profile, **own), count) for own in (PLAIN, {"meta": "bm-kfo"}))
         about = f"{count} steps, {network}"
         for name, tuned, own in [
             ("ALPNet", baseline, PLAIN),
@@ -81,7 +81,7 @@ def races(folder: Path) -> Iterator[Race]:
             )
         yield race("BM-KFO with AHD", about, proposed, {"baseline steps": baseline}, 1 / 1.8)
         if profile == "cpu":
-            episodes, numbers = _few_shot(profile).episodes, itertools.count()
+            episodes, numbers = _few_shot(profile, meta="bm-kfo").episodes, itertools.count()
             draw = partial(
                 lambda episodes, numbers: [episodes[next(numbers)] for _ in range(64)],
                 episodes,

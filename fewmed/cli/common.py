@@ -4,16 +4,18 @@
 
 # %% auto #0
 __all__ = ['Out', 'Overwrite', 'AsJson', 'Device', 'Seed', 'Profile', 'Changes', 'Cases', 'Workers', 'Cluster', 'new_app',
-           'numbers', 'pairs_from', 'settings_from', 'show']
+           'numbers', 'pairs_from', 'settings_from', 'as_options', 'show']
 
-# %% ../../nbs/cli/common.ipynb #61bd1852
+# %% ../../nbs/cli/common.ipynb #13eea09c
+import re
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-# %% ../../nbs/cli/common.ipynb #e4f4eed6
+# %% ../../nbs/cli/common.ipynb #c80629a9
 Out = Annotated[
     Path, typer.Option(help="The output folder. The same command again continues in it.")
 ]
@@ -81,13 +83,35 @@ def settings_from(pairs: list[str] | None, kind: Any, profile: str, **named: Any
     kind.of(profile, **changes)
     return changes
 
+# %% ../../nbs/cli/common.ipynb #a30119ef
+_ARGUMENTS = (
+    "adapt camus chaos cohorts compare_method encoder fast fitted flip fold folds generated held_out "
+    "label_tables labelled labelled_slices match meta method model notebooks out overwrite "
+    "rotate_support save series setting spacing_mm start supports use_edits"
+)
+_RENAMED = {"supports": "support", "label_tables": "label-table", "spacing_mm": "spacing"}
 
+
+def as_options(message: str) -> str:
+    def option(found: re.Match[str]) -> str:
+        name, value = _RENAMED.get(found[1], found[1].replace("_", "-")), found[2]
+        if value in (None, "True"):
+            return f"--{name}"
+        if value == "False":
+            return f"--no-{name}"
+        return f"--{name} " + shlex.quote(
+            value[2:-2].replace('": "', "=") if name == "match" else value[1:-1]
+        )
+
+    return re.sub(f"`({_ARGUMENTS.replace(' ', '|')})(?:=([^`]*))?`", option, message)
+
+# %% ../../nbs/cli/common.ipynb #69d4dd63
 def show(result: Any, as_json: Any = None) -> None:
     """Print a result, or `as_json`. Exits with 1 if some of its items failed."""
     from fewmed.folders.files import json_text
 
-    print(result if as_json is None else json_text(as_json).strip())
+    print(as_options(str(result)) if as_json is None else json_text(as_json).strip())
     for failure in (failures := getattr(result, "failures", [])):
-        print(f"fewmed: {failure}", file=sys.stderr)
+        print(f"fewmed: {as_options(failure)}", file=sys.stderr)
     if failures:
         raise typer.Exit(1)

@@ -25,7 +25,7 @@ from fewmed.cli.common import (
     show,
 )
 
-# %% ../../nbs/cli/echo.ipynb #5df4a912
+# %% ../../nbs/cli/echo.ipynb #045ce71c
 app = new_app("Segment, check and measure apical echo views.")
 Spacing = Annotated[
     tuple[float, float] | None,
@@ -43,7 +43,11 @@ def segment(
     ],
     out: Out,
     model: Annotated[
-        Path | None, Option(metavar="RUN", help="By default the packaged model (non-commercial).")
+        Path | None,
+        Option(
+            metavar="RUN",
+            help="A run of `echo train`; by default the packaged model (non-commercial).",
+        ),
     ] = None,
     spacing: Spacing = None,
     frames: Frames = None,
@@ -62,12 +66,12 @@ def segment(
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Masks, verdicts and ejection fraction for frames and loops."""
+    """Segment frames and loops, check each mask, and measure the ejection fraction."""
     options = {**locals(), "spacing_mm": spacing}
     del options["spacing"]
     show(fewmed.echo_segment(**options))
 
-
+# %% ../../nbs/cli/echo.ipynb #d71b7845
 @app.command()
 def check(
     labels: Annotated[
@@ -87,8 +91,18 @@ def check(
 
 @app.command()
 def ef(
-    two_chamber: Annotated[tuple[Path, Path], Option("--2ch", metavar="ED_LABELS ES_LABELS")],
-    four_chamber: Annotated[tuple[Path, Path], Option("--4ch", metavar="ED_LABELS ES_LABELS")],
+    two_chamber: Annotated[
+        tuple[Path, Path],
+        Option(
+            "--2ch",
+            metavar="ED_LABELS ES_LABELS",
+            help="The two-chamber view at end-diastole and end-systole.",
+        ),
+    ],
+    four_chamber: Annotated[
+        tuple[Path, Path],
+        Option("--4ch", metavar="ED_LABELS ES_LABELS", help="The same for the four-chamber view."),
+    ],
     spacing: Spacing = None,
     frames: Frames = None,
     shared_height: Annotated[
@@ -96,20 +110,21 @@ def ef(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Volumes and ejection fraction by Simpson's biplane method."""
+    """Give volumes and the ejection fraction by Simpson's biplane method."""
     result = fewmed.echo_ef(
         two_chamber, four_chamber, spacing_mm=spacing, frames=frames, shared_height=shared_height
     )
     show(result, result.rows[0] if as_json else None)
 
-
+# %% ../../nbs/cli/echo.ipynb #65a955ae
 @app.command()
 def benchmark(
     data: Annotated[Path, Argument(metavar="DATA", help="A folder of frames with masks.")],
     model: Annotated[
-        Path | None, Option(metavar="RUN", help="By default the packaged model.")
+        Path | None,
+        Option(metavar="RUN", help="A run of `echo train`; by default the packaged model."),
     ] = None,
-    split: Annotated[str, Option(help="test, val, train or all.")] = "test",
+    split: Annotated[str, Option(help="The frames to score: test, val, train or all.")] = "test",
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
@@ -133,7 +148,7 @@ def train(
         Option(help="teacher (the default), baseline, constrained, semi-supervised or control."),
     ] = None,
     profile: Profile = "cpu",
-    steps: Annotated[int | None, Option(help="By default the profile's.")] = None,
+    steps: Annotated[int | None, Option(help="Training steps; by default the profile's.")] = None,
     start: Annotated[
         str | None, Option(metavar="RUN", help="Continue from a run; `packaged` fine-tunes ours.")
     ] = None,

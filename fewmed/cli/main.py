@@ -5,8 +5,11 @@
 # %% auto #0
 __all__ = ['reproduce', 'main']
 
-# %% ../../nbs/cli/main.ipynb #d9d6b408
+# %% ../../nbs/cli/main.ipynb #1fc4ed8f
+import atexit
+import gc
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,16 +26,17 @@ from fewmed.cli.common import (
     Overwrite,
     Profile,
     Workers,
+    as_options,
     numbers,
     pairs_from,
     show,
 )
 from .scans import app
 
-# %% ../../nbs/cli/main.ipynb #28a1c5f9
+# %% ../../nbs/cli/main.ipynb #2eb41bb8
 app.add_typer(echo.app, name="echo")
 
-
+# %% ../../nbs/cli/main.ipynb #7e996e87
 def _print_version(asked: bool) -> None:
     if asked:
         print(fewmed.__version__)
@@ -47,11 +51,11 @@ def _options(
 ) -> None:
     pass
 
-
+# %% ../../nbs/cli/main.ipynb #3df860d7
 @app.command()
 def reproduce(
     names: Annotated[
-        list[str] | None, Argument(metavar="[NAME...]", help="By default every result.")
+        list[str] | None, Argument(metavar="[NAME...]", help="The results to make; by default all.")
     ] = None,
     profile: Profile = "cpu",
     out: Annotated[
@@ -69,7 +73,9 @@ def reproduce(
     generated: Annotated[
         bool, Option("--generated", help="Use phantoms where no data set is given, as smoke does.")
     ] = False,
-    folds: Annotated[str | None, Option(help="Such as 0-2. By default the profile's.")] = None,
+    folds: Annotated[
+        str | None, Option(help="The folds of CHAOS, such as 0-2. By default the profile's.")
+    ] = None,
     seeds: Annotated[
         int | None, Option(min=1, help="Runs of each compared method. By default the profile's.")
     ] = None,
@@ -105,13 +111,27 @@ def reproduce(
         print(result.planned, file=sys.stderr)
     show(result, result.rows if dry_run else None)
 
+# %% ../../nbs/cli/main.ipynb #f82bb406
+def _with_options(record: logging.LogRecord) -> bool:
+    record.msg, record.args = as_options(record.getMessage()), ()
+    return True
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # Libraries make a million objects that live to the end. Searching them for garbage, as they
+        # are imported and again on leaving, would take a third of a short command's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):  # a console may have no letter for a file's name
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("fewmed")
+    log.addFilter(_with_options)
     try:
         app(arguments, prog_name="fewmed")
     except (OSError, ValueError, FloatingPointError) as error:
-        print(f"fewmed: {error}", file=sys.stderr)
+        print(f"fewmed: {as_options(str(error))}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        log.removeFilter(_with_options)

@@ -32,11 +32,12 @@ from fewmed.cli.common import (
     show,
 )
 
-# %% ../../nbs/cli/scans.ipynb #42e4957b
+# %% ../../nbs/cli/scans.ipynb #b99d76c6
 app = new_app("Medical image segmentation when labels are scarce.")
 prepare = new_app("Turn a public data set's download into benchmark volumes.")
 app.add_typer(prepare, name="prepare")
 
+# %% ../../nbs/cli/scans.ipynb #87000baf
 Scans = Annotated[
     list[Path], Argument(metavar="SCAN...", help="Files, DICOM folders, or folders of either.")
 ]
@@ -83,7 +84,7 @@ class _WithSupportPairs(TyperCommand):
                 args[index + 1] += "," + args.pop(index + 2)
         return super().parse_args(ctx, args)
 
-
+# %% ../../nbs/cli/scans.ipynb #bffbe86f
 @app.command()
 def demo(
     out: Out = Path("demo"),
@@ -149,9 +150,13 @@ def segment(
     paths = support or []
     show(fewmed.segment(supports=list(zip(paths[::2], paths[1::2])), **options))
 
-
+# %% ../../nbs/cli/scans.ipynb #0873911a
 @app.command()
-def volumes(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+def volumes(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="An output folder of `segment` or `echo segment`.")
+    ],
+) -> None:
     """Rebuild an output folder's tables after masks were corrected."""
     show(fewmed.volumes(folder))
 
@@ -177,8 +182,10 @@ def suggest(
 
 @app.command()
 def score(
-    prediction: Path,
-    truth: Path,
+    prediction: Annotated[
+        Path, Argument(help="The labels to score: a file, or a folder of cases.")
+    ],
+    truth: Annotated[Path, Argument(help="The true labels, in a file or a folder named alike.")],
     match: Annotated[
         list[str] | None,
         Option(
@@ -187,7 +194,7 @@ def score(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Dice and surface distances, for two files or folders."""
+    """Give Dice and surface distances, for two files or two folders."""
     pairs = [pair.split("=") for text in match or () for pair in text.split(",")]
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError(
@@ -198,17 +205,27 @@ def score(
         typer.echo(note, err=True)
     show(result, result.rows if as_json else None)
 
-
+# %% ../../nbs/cli/scans.ipynb #2956e141
 @prepare.command()
-def chaos(source: Path, dest: Path, overwrite: Overwrite = False) -> None:
-    """The 20 labelled T2 scans of CHAOS."""
+def chaos(
+    source: Annotated[Path, Argument(help="The folder that CHAOS's download unpacks to.")],
+    dest: Annotated[Path, Argument(help="The folder for the prepared scans.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Prepare the 20 labelled T2 scans of CHAOS as the papers did."""
     show(fewmed.prepare_chaos(source, dest, overwrite=overwrite))
 
 
 @app.command()
 def benchmark(
     data: Data,
-    protocol: Annotated[str, Option(help="chunks, volume or scan.")] = "scan",
+    protocol: Annotated[
+        str,
+        Option(
+            help="What the support shows: chunks (three slices an organ), volume (one slice an organ) "
+            "or scan (all of it)."
+        ),
+    ] = "scan",
     fast: Fast = False,
     model: Model = None,
     method: Method = None,
@@ -216,7 +233,10 @@ def benchmark(
     adapt: Adapt = True,
     encoder: Encoder = None,
     folds: Annotated[
-        str | None, Option(help="Such as 0-2. By default all that --model has not trained on.")
+        str | None,
+        Option(
+            help="The folds to score, such as 0-2. By default all that --model has not trained on."
+        ),
     ] = None,
     supports: Annotated[
         str | None,
@@ -229,7 +249,7 @@ def benchmark(
         int | None, Option(min=0, help="The most unlabelled scans to learn from.")
     ] = None,
     rotate_support: Annotated[
-        bool, Option("--rotate-support", help="Each of a fold's patients in turn.")
+        bool, Option("--rotate-support", help="Make each of a fold's patients the support in turn.")
     ] = False,
     compare: Annotated[
         Path | None, Option(help="Another benchmark's rows, to compare patient by patient.")
@@ -258,7 +278,7 @@ def benchmark(
     result = fewmed.benchmark(**options)
     show(result.latex() if latex else result, result.as_json() if as_json else None)
 
-
+# %% ../../nbs/cli/scans.ipynb #a5bad91d
 @app.command()
 def train(
     data: Data,
@@ -266,11 +286,12 @@ def train(
     meta: Annotated[
         str | None,
         Option(
-            help="bm-kfo (the paper's), none, maml, meta-sgd, meta-curvature, meta-kfo or PACKAGE:CLASS."
+            help="The meta-learner: bm-kfo (the paper's), none, maml, "
+            "meta-sgd, meta-curvature, meta-kfo or PACKAGE:CLASS."
         ),
     ] = None,
     profile: Profile = "cpu",
-    steps: Annotated[int | None, Option(help="By default the profile's.")] = None,
+    steps: Annotated[int | None, Option(help="Training steps; by default the profile's.")] = None,
     fold: Annotated[
         int | None, Option(help="Hold out this fold's patients, to benchmark on them.")
     ] = None,
@@ -278,7 +299,8 @@ def train(
         int | None, Option(help="1: all slices. 2: none that shows a --held-out structure.")
     ] = None,
     held_out: Annotated[
-        str | None, Option(metavar="LABELS", help="Label values, such as 2,3.")
+        str | None,
+        Option(metavar="LABELS", help="The label values that setting 2 hides, such as 2,3."),
     ] = None,
     start: Annotated[
         Path | None, Option(metavar="RUN", help="Continue from this run's model.")

@@ -14,7 +14,7 @@ import numpy as np
 from ..folders.files import csv_bytes, write_atomically
 from ..scans.scan import Array
 
-# %% ../../nbs/datasets/echo_phantoms.ipynb #c1490385
+# %% ../../nbs/datasets/echo_phantoms.ipynb #fadb4675
 FIELD_MM = 150.0
 
 
@@ -67,7 +67,7 @@ def apical_phantom(
     sector = (np.abs(np.arctan2(x, y + 6)) < 0.56) & (np.hypot(x, y) < FIELD_MM)
     return np.asarray(255 * np.clip(image, 0, 1) ** 0.8 * (sector | (labels > 0)), np.uint8), labels
 
-
+# %% ../../nbs/datasets/echo_phantoms.ipynb #46d613aa
 def half_ellipses(
     length_mm: float,
     width_mm: float,
@@ -86,7 +86,7 @@ def half_ellipses(
     inside = (up / np.where(up >= 0, length_mm, atrium_mm)) ** 2 + (2 * across / width_mm) ** 2 <= 1
     return np.asarray(np.where(up >= 0, 1, 3) * inside, np.uint8)
 
-
+# %% ../../nbs/datasets/echo_phantoms.ipynb #c0aa74ec
 def write_echo_phantoms(folder: Path, patients: int, size: int = 128, seed: int = 0) -> Path:
     """A data set of `images/`, `masks/` and `frames.csv`: two views and two phases a patient."""
     rows = []

@@ -45,7 +45,7 @@ def block_folds(labelled: Sequence[str], cases: Sequence[str]) -> tuple[Fold, ..
         for block in blocks
     )
 
-# %% ../../nbs/datasets/folder.ipynb #fac90f13
+# %% ../../nbs/datasets/folder.ipynb #dd06a5dd
 @dataclass(frozen=True)
 class Dataset:
     """Scans by case; `names` is empty when every label value counts."""
@@ -108,7 +108,7 @@ class Dataset:
         files += self.labels.items()
         return fingerprint([(case, fingerprint(path.read_bytes())) for case, path in files])
 
-
+# %% ../../nbs/datasets/folder.ipynb #8bc6e16b
 def _described(data: Dataset, path: Path) -> Dataset:
     about, cases = read_json(path), list(data.images)
     try:
@@ -136,7 +136,7 @@ def _described(data: Dataset, path: Path) -> Dataset:
         groups=groups or data.groups,
     )
 
-
+# %% ../../nbs/datasets/folder.ipynb #dc772d41
 _DERIVED = re.compile("fgmask|superpix", re.I)  # what SSL-ALPNet stores beside its scans
 
 

@@ -22,7 +22,7 @@ from ..scans.files import StrPath, case_of, existing, natural_order, without_zer
 from ..scans.loops import LOOP_SUFFIXES
 from ..scans.survey import survey
 
-# %% ../../nbs/datasets/frames.ipynb #148ffd04
+# %% ../../nbs/datasets/frames.ipynb #deced940
 SPLITS = {
     "train": "train",
     "training": "train",
@@ -53,7 +53,7 @@ class FrameFile:
     split: str = ""
     spacing_mm: tuple[float, float] | None = None
 
-
+# %% ../../nbs/datasets/frames.ipynb #f7a3d99f
 def read_frame_table(path: StrPath) -> dict[str, Row]:
     """A `frames.csv` by `frame_key`; each row has the facts that are not blank."""
     table: dict[str, Row] = {}
@@ -92,7 +92,7 @@ def row_for(table: Mapping[str, Row], path: Path) -> str | None:
     keys = [frame_key("/".join(parts[start:])) for start in range(len(parts))]
     return next((key for key in (*keys, *map(without_zeros, keys)) if key in table), None)
 
-
+# %% ../../nbs/datasets/frames.ipynb #c6892396
 def _official_splits(folder: Path) -> dict[str, str]:
     lists = [
         *folder.glob("subgroup_*.txt"),
@@ -139,7 +139,7 @@ def _folder_split(relative: Path) -> str | None:
         None,
     )
 
-
+# %% ../../nbs/datasets/frames.ipynb #c7ee3886
 def list_frames(source: StrPath) -> list[FrameFile]:
     """Every frame and loop in a folder, with its split. No pixel is read yet."""
     if not (folder := existing(source)).is_dir():

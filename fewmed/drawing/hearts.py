@@ -15,7 +15,7 @@ from PIL import Image
 from .overlays import captioned, colours_of, overlay
 from ..scans.scan import Array
 
-# %% ../../nbs/drawing/hearts.ipynb #3421a70d
+# %% ../../nbs/drawing/hearts.ipynb #8862ca5a
 HEART_COLOURS = colours_of([1, 2, 3])
 HEART_LEGEND = list(zip(["LV", "myocardium", "atrium"], HEART_COLOURS.values()))
 ARROW_COLOUR = (255, 40, 40)
@@ -42,7 +42,7 @@ def without_text(frame: Array, labels: Array) -> Array:
     fading = np.clip(2 - apart / (0.06 * side), 0, 1)
     return np.asarray(cv2.GaussianBlur(smooth, (0, 0), len(stroke) / 3) * fading, np.uint8)
 
-
+# %% ../../nbs/drawing/hearts.ipynb #b8d51948
 def heart_panel(
     frame: Array | None,
     labels: Array,
@@ -73,7 +73,7 @@ def heart_panel(
             cv2.arrowedLine(picture, ends[0], ends[1], colour, width, cv2.LINE_AA, tipLength=0.3)
     return captioned(picture, caption)
 
-
+# %% ../../nbs/drawing/hearts.ipynb #48a958a9
 def curve_panel(
     areas: Array,
     beats: Sequence[tuple[int, int]],

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat
 
 from ..judge2022.settings import JudgeSettings
 
-# %% ../../nbs/echo/settings.ipynb #9aa7f2fd
+# %% ../../nbs/echo/settings.ipynb #e1c07eab
 _TEACHER: dict[str, Any] = {
     "network": "unet",
     "size": 224,
@@ -56,6 +56,12 @@ class EchoSettings(JudgeSettings):
     nonsense: bool = True
     """Whether to teach the network to leave empty what is no upright apical view."""
 
+    squeeze: Annotated[float, Field(ge=0, le=0.1, exclude_if=lambda share: not share)] = 0
+    """How far the ventricle's edge may be drawn inwards at random, as a share of the frame's side."""
+    wild: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
+    """Whether frames are also mirrored, bent further, and overlaid with clutter."""
+    blend: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
+    """Whether parts of a frame are swapped for those of another."""
     any_display: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
     """Whether to train on dark, small, compressed, shallow and mirrored frames too, as the packaged
     model was.

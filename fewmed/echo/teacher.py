@@ -75,7 +75,7 @@ def contact_loss(probs: Tensor) -> Tensor:
     too_long = touching[:, 0].sum((1, 2)) > 0.06 * pair[:, 0].amax(1).sum(1)
     return ((touching * probs[:, MYO:]).sum((1, 2, 3)) * too_long).mean() / probs.shape[-1]
 
-# %% ../../nbs/echo/teacher.ipynb #c40fd06d
+# %% ../../nbs/echo/teacher.ipynb #dadbd765
 MIRRORED_SHARE = 0.3
 
 
@@ -94,7 +94,7 @@ def student_views(
     """
     images, mirrored = frames[:, None] / 255, frames.new_zeros(len(frames), dtype=torch.bool)
     if s.augment:
-        images, soft_labels = moved(images, soft_labels)
+        images, soft_labels = moved(images, soft_labels, s.squeeze, s.wild, s.blend)
         if s.any_display:
             images, soft_labels = shallower(images, soft_labels)
             images = repainted(images, soft_labels) if s.nonsense and whole_hearts else images
@@ -106,7 +106,7 @@ def student_views(
         images = exported(torch.where(mirrored[:, None, None, None], images.flip(-1), images))
     return Views(images, targets, mirrored)
 
-# %% ../../nbs/echo/teacher.ipynb #56fba3a7
+# %% ../../nbs/echo/teacher.ipynb #89fe22d4
 class TeacherTraining(Fitting):
     settings: EchoSettings
 
@@ -203,10 +203,14 @@ class TeacherTraining(Fitting):
         self._contact_weight.fill_(is_settled)
         if s.pseudo_weight and len(self.pool) and (teaches or self.fills_in):
             taught = self._teach(images := self.unlabelled_batch(n))
-            valid = verdicts(self.constraint, taught["maps"])
-            accepted = torch.from_numpy(valid | (not s.checked_pseudo_labels)).to(images.device)
+            accepted = torch.ones(len(images), dtype=torch.bool, device=images.device)
+            if s.checked_pseudo_labels:
+                valid = verdicts(self.constraint, taught["maps"])
+                accepted, facts["pseudo_valid_share"] = (
+                    torch.from_numpy(valid).to(images.device),
+                    float(valid.mean()),
+                )
             terms = dict(self._taught(*self.labelled_batch(n), images, taught["probs"], accepted))
-            facts["pseudo_valid_share"] = float(valid.mean())
         else:
             terms = dict(self._alone(*self.labelled_batch(n)))
         if self.critic:

@@ -21,7 +21,7 @@ from ..folders.files import fingerprint, write_atomically
 from ..scans.scan import Array
 from ..training.devices import full_precision
 
-# %% ../../nbs/fewshot/cache.ipynb #377d9a3b
+# %% ../../nbs/fewshot/cache.ipynb #0a595a4b
 Features = dict[str, Tensor]
 MAX_CACHE_BYTES = 10e9
 
@@ -45,19 +45,39 @@ class FeatureCache:
         if self._room[folder] > 0:
             write_atomically(path, content, durable=False)
 
-    def features(self, model: str, image: Array, encode: Callable[[Array], Features]) -> Features:
-        """`encode(image)` in half precision, where `model` names all that `encode` depends on."""
+    def _path(self, model: str, image: Array) -> Path | None:
+        if self.folder is None:
+            return None
         key = fingerprint(f"{model}{image.shape}".encode() + image.tobytes())
-        path = self.folder and self.folder / f"{key}.safetensors"
-        if path and path.exists():
-            with suppress(SafetensorError):  # cut short by a power cut, so encode it again
-                return load(path.read_bytes())
+        return self.folder / f"{key}.safetensors"
+
+    def batch(
+        self, model: str, images: Array, encode: Callable[[Array], Features]
+    ) -> list[Features]:
+        """Each image's share of `encode(images)`, in half precision.
+
+        `model` names all that `encode` depends on.
+        """
+        paths = [self._path(model, image) for image in images]
+        with suppress(FileNotFoundError, SafetensorError):  # one may be cut short by a power cut
+            if self.folder:
+                return [load(path.read_bytes()) for path in paths if path]
         with torch.no_grad(), full_precision():
-            found = {name: tensor.half().contiguous() for name, tensor in encode(image).items()}
-        self.encoded += 1
-        if path:
-            self._keep(path, save(found))
+            together = {name: tensor.half().contiguous() for name, tensor in encode(images).items()}
+        found = [dict(zip(together, own)) for own in zip(*together.values())]
+        self.encoded += len(images)
+        for path, own in zip(paths, found):
+            if path:
+                self._keep(path, save(own))
         return found
+
+    def features(self, model: str, image: Array, encode: Callable[[Array], Features]) -> Features:
+        """The same for one image, and an `encode` that takes one."""
+
+        def as_batch(images: Array) -> Features:
+            return {name: tensor[None] for name, tensor in encode(images[0]).items()}
+
+        return self.batch(model, image[None], as_batch)[0]
 
     @contextmanager
     def keeping(self) -> Iterator[None]:

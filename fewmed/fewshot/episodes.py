@@ -17,7 +17,7 @@ from torch import Tensor
 from ..scans.scan import Array, Mask
 from ..training.augment import Augmentation, augment
 
-# %% ../../nbs/fewshot/episodes.ipynb #966a8d7d
+# %% ../../nbs/fewshot/episodes.ipynb #d605ff67
 STRIDE = 8
 MAX_DRAWS, MAX_SECOND_VIEWS = 100, 10
 
@@ -41,7 +41,7 @@ def _visible(masks: Tensor) -> Tensor:
     ]
     return centres.flatten(2).any(2).all(1)
 
-
+# %% ../../nbs/fewshot/episodes.ipynb #870dd2ce
 def second_views(
     images: Tensor, masks: Tensor, ranges: Augmentation, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ def second_views(
             break
     return views
 
-
+# %% ../../nbs/fewshot/episodes.ipynb #dcfbe6f1
 @dataclass(frozen=True)
 class Episode:
     """Support, query and, for a meta-learner, the support's second view, in that order."""

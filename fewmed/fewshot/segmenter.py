@@ -20,7 +20,7 @@ from ..scans.scan import Array, LazyScans, Scan
 from ..training.loop import Method
 from ..training.state import State
 
-# %% ../../nbs/fewshot/segmenter.ipynb #9392355d
+# %% ../../nbs/fewshot/segmenter.ipynb #2d973d11
 MAX_UNLABELLED = 20
 
 
@@ -37,7 +37,7 @@ class Prediction(Scan):
     unlike_support: bool = False
     stages: Mapping[int, str] = field(default_factory=dict)
 
-
+# %% ../../nbs/fewshot/segmenter.ipynb #df6a0552
 class Segmenter(ABC):
     """A method that labels scans after seeing a few labelled ones."""
 
@@ -64,7 +64,7 @@ class Segmenter(ABC):
 
     def load_model(self, model: State) -> None:
         """Take up what the trainer's `model()` returned."""
-        raise ValueError(f"{type(self).__name__} takes no --model")
+        raise ValueError(f"{type(self).__name__} takes no `model`")
 
     @abstractmethod
     def learn(self, supports: Sequence[Support], unlabelled: Sequence[Scan]) -> None:

@@ -58,7 +58,7 @@ def square_slices(scan: Scan, size: int, windowed_ct: bool = False) -> SquareSli
         )
     return slices
 
-# %% ../../nbs/fewshot/superpixels.ipynb #106ddcde
+# %% ../../nbs/fewshot/superpixels.ipynb #23723d48
 MRI_BODY_LEVEL, CT_BODY_LEVEL = 0.06 * TOP, 1e-4
 
 
@@ -89,7 +89,7 @@ def superpixels(
     present[0] = False
     return np.asarray(present.cumsum()[segments], np.int16)
 
-
+# %% ../../nbs/fewshot/superpixels.ipynb #472389d4
 def pseudo_labels(slices: SquareSlices, min_size: int = 400, cache: Path | None = None) -> Array:
     """`(D, S, S)` superpixels, kept in the folder `cache`. `min_size` is for a side of 256."""
     threshold = CT_BODY_LEVEL if slices.is_ct else MRI_BODY_LEVEL

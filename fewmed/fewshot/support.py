@@ -17,7 +17,7 @@ import numpy as np
 from ..scans.axes import Turn, acquisition_axis, plane_name, turn_like, upright
 from ..scans.scan import Array, Mask, Scan, bounding_box, label_counts
 
-# %% ../../nbs/fewshot/support.ipynb #b218523f
+# %% ../../nbs/fewshot/support.ipynb #8429bd73
 def ranges_text(indices: Sequence[int]) -> str:
     """`[3, 4, 5, 9]` as `3-5,9`."""
     runs = [[i for _, i in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
@@ -35,7 +35,7 @@ def parse_ranges(text: str) -> list[int]:
         raise ValueError(f"'{text}' is no list of numbers; write it like 4,10,15-18")
     return sorted({index for span in spans for index in span})
 
-
+# %% ../../nbs/fewshot/support.ipynb #3b5c3749
 @dataclass(frozen=True, eq=False)
 class Support:
     """An `image` with `labels` on its grid.
@@ -105,7 +105,7 @@ class Support:
         )
         return f"labelled on {plane} slices {ranges_text(self.slices)} only ({values}); {rest}"
 
-
+# %% ../../nbs/fewshot/support.ipynb #0365008f
 def supports_by_structure(
     image: Scan, labels: Scan, known: Mapping[int, Sequence[int] | None], axis: int
 ) -> list[Support]:

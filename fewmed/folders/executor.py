@@ -50,7 +50,7 @@ def prefetched(
             ahead.extend(reader.submit(read, upcoming) for upcoming in tasks[index : index + 1])
             yield task, attempt(lambda task: compute(task, ahead.popleft().result()), task)
 
-# %% ../../nbs/folders/executor.ipynb #28957e2e
+# %% ../../nbs/folders/executor.ipynb #bf7cb2ab
 WORKER_WAIT_S = 20
 
 
@@ -70,7 +70,7 @@ def _start_worker(threads: int, device: str | None) -> None:
     if device:
         os.environ["FEWMED_DEVICE"] = device
 
-
+# %% ../../nbs/folders/executor.ipynb #390639cb
 def _on_processes(
     work: Callable[[Task], Done], tasks: Sequence[Task], workers: int
 ) -> Iterator[tuple[Task, Done | Failure]]:
@@ -108,7 +108,7 @@ def _on_processes(
         for pool in pools:
             pool.shutdown(kill_workers=bool(running))
 
-
+# %% ../../nbs/folders/executor.ipynb #804c2a41
 def _on_cluster(
     work: Callable[[Task], Done], tasks: Sequence[Task], address: str
 ) -> Iterator[tuple[Task, Done | Failure]]:

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from .files import Row, fingerprint, json_text, read_json, write_atomically
 
-# %% ../../nbs/folders/output.ipynb #f85c68a9
+# %% ../../nbs/folders/output.ipynb #d8afdcbe
 FORMAT = 2
 RECORD = "run.json"
 
@@ -56,7 +56,7 @@ def _locked(path: Path) -> AbstractContextManager[object]:
     except Timeout:
         raise FileExistsError(f"{path}: another fewmed run is writing here") from None
 
-
+# %% ../../nbs/folders/output.ipynb #20f5c22d
 @dataclass
 class OutputFolder:
     """An open output folder; get one from `open_folder`."""
@@ -83,9 +83,9 @@ class OutputFolder:
         """Raise `FileExistsError` unless this file may be written."""
         path = self.path / name
         if path.resolve() in self.inputs:
-            raise FileExistsError(f"{path}: is an input of this run; choose another --out")
+            raise FileExistsError(f"{path}: is an input of this run; choose another `out`")
         if self.foreign(name) and not self.overwrite:
-            raise FileExistsError(f"{path}: exists; choose another --out, or pass --overwrite")
+            raise FileExistsError(f"{path}: exists; choose another `out`, or pass `overwrite=True`")
 
     def write(self, name: str, content: bytes) -> Path:
         self.check(name)
@@ -148,7 +148,7 @@ class OutputFolder:
     def current(self, item: Row) -> bool:
         return bool(item["fingerprint"] == self.record["fingerprint"])
 
-
+# %% ../../nbs/folders/output.ipynb #77acc9bc
 def _differences(old: Any, new: Any, name: str = "settings") -> list[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return [d for key in {**old, **new} for d in _differences(old.get(key), new.get(key), key)]
@@ -182,7 +182,7 @@ def check_folder(
     if old["command"] != command:
         with _locked(path):  # a run in progress is the more useful thing to hear of
             raise FileExistsError(
-                f"{path}: holds the results of `fewmed {old['command']}`; choose another --out"
+                f"{path}: holds the results of `fewmed {old['command']}`; choose another `out`"
             )
     if overwrite:
         return {}
@@ -193,7 +193,7 @@ def check_folder(
     if changes:
         raise FileExistsError(
             f"{path}: holds results made with other settings ({'; '.join(changes)}); "
-            "choose another --out, or pass --overwrite"
+            "choose another `out`, or pass `overwrite=True`"
         )
     return old
 
@@ -202,7 +202,7 @@ def peek_folder(path: Path, command: str, overwrite: bool) -> OutputFolder:
     """What earlier runs of `command` left in `path`, for reading only. It may not exist yet."""
     return OutputFolder(path, check_folder(path, command, None, overwrite), overwrite, frozenset())
 
-
+# %% ../../nbs/folders/output.ipynb #91d789b6
 @contextmanager
 def open_folder(
     path: Path,

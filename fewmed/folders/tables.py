@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .files import Row
 
-# %% ../../nbs/folders/tables.ipynb #5245f89a
+# %% ../../nbs/folders/tables.ipynb #74ad7037
 MAX_TABLE_BYTES = 64 * 2**20
 
 
@@ -41,7 +41,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError:
         raise ValueError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
-
+# %% ../../nbs/folders/tables.ipynb #c8d1bed6
 def read_table(
     source: str | os.PathLike[str],
     text: Sequence[str],

@@ -20,7 +20,7 @@ from ..scans.files import MAX_NAME_BYTES, StrPath, output_names, stem, without_z
 from ..scans.scan import Scan
 from ..scans.sources import Source
 
-# %% ../../nbs/jobs/cases.ipynb #9ab1178f
+# %% ../../nbs/jobs/cases.ipynb #f7447aef
 @dataclass(frozen=True, eq=False)
 class Case:
     name: str
@@ -52,7 +52,7 @@ def _parts(path: str) -> tuple[str, ...]:
     ]
     return (*parts[:-1], stem(Path(parts[-1]))) if parts else ()
 
-
+# %% ../../nbs/jobs/cases.ipynb #beb0c58c
 def read_case_table(path: StrPath) -> dict[tuple[str, ...], str]:
     ids: dict[tuple[str, ...], str] = {}
     taken = set()
@@ -92,7 +92,7 @@ def _named_by_table(
         for name, item in earlier.items()
     ):
         raise ValueError(
-            "the output folder holds results under other names than the table's; choose another --out"
+            "the output folder holds results under other names than the table's; choose another `out`"
         )
     uses, cases = Counter(name for name, source in zip(names, sources) if not source.problem), []
     for name, source in zip(names, sources):
@@ -103,7 +103,7 @@ def _named_by_table(
         cases.append(Case(name or "", source))
     return cases
 
-
+# %% ../../nbs/jobs/cases.ipynb #3d10904c
 def _named_by_path(
     sources: Sequence[Source], earlier: Mapping[str, Row], digest: Callable[[Source], str] | None
 ) -> list[Case]:

@@ -32,7 +32,7 @@ from ..scans.files import StrPath, as_path
 from ..scans.scan import Array
 from ..scans.sources import HOLDS_LABELS, Found, Source
 
-# %% ../../nbs/jobs/cohort.ipynb #5259e317
+# %% ../../nbs/jobs/cohort.ipynb #bea1fedf
 @contextmanager
 def output_place(out: StrPath | None) -> Iterator[Path]:
     """`out`, or without one a folder that lasts as long as the block."""
@@ -85,7 +85,7 @@ class Cohort:
             rows += [file_row(path, *about) for path in source.files]
         return with_passed_over(rows, self.found.passed_over)
 
-
+# %% ../../nbs/jobs/cohort.ipynb #715fb5b4
 def find_cohort(
     command: str,
     found: Found,
@@ -112,14 +112,14 @@ def require_one_readable(cases: Sequence[Case], read: Callable[[Case], object]) 
             problems.append(str(error))
     raise ValueError("\n".join(problems) or "nothing to segment was given")
 
-# %% ../../nbs/jobs/cohort.ipynb #81c87a25
+# %% ../../nbs/jobs/cohort.ipynb #f9e00ac7
 def check_same_image(folder: OutputFolder, case: Case, item: Row, digest: str) -> None:
     """Refuse to put the mask of this image where another image's is."""
     if digest == item["digest"]:
         return
     was_replaced = case.place == item["place"] and not is_kept(folder, item)
     if not (was_replaced and folder.overwrite):
-        advice = "choose another --out" + (", or pass --overwrite" if was_replaced else "")
+        advice = "choose another `out`" + (", or pass `overwrite=True`" if was_replaced else "")
         raise FileExistsError(
             f"{case.source.path}: {mask_path(folder, item)} is the mask of a different image; {advice}"
         )

@@ -20,7 +20,7 @@ from ..scans.labels import read_labellings, read_labels
 from ..scans.read import read_scan
 from ..scans.scan import Array, Scan
 
-# %% ../../nbs/jobs/masks.ipynb #e1da3886
+# %% ../../nbs/jobs/masks.ipynb #c8c0d7cf
 def labels_digest(planes: Iterable[Array]) -> str:
     """A hash of label values, whatever their type."""
     digest = hashlib.sha256()
@@ -63,7 +63,7 @@ def read_mask(folder: OutputFolder, item: Row, grid: Scan | None = None) -> list
         )
     return frames
 
-
+# %% ../../nbs/jobs/masks.ipynb #3fc5c9de
 def changed_frames(item: Row, frames: Sequence[Scan]) -> list[bool]:
     """Which frames of a mask differ from what was written."""
     written = item.get("labels_digests", [None] * len(frames))
@@ -98,7 +98,7 @@ def standing_items(folder: OutputFolder) -> dict[str, Row]:
         if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item))
     }
 
-
+# %% ../../nbs/jobs/masks.ipynb #c2b30a24
 class StoredMasks(Sequence[Array | None]):
     """Masks that are read when they are asked for, since a cohort may not fit in memory."""
 

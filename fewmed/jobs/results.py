@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log', 'Result']
 
-# %% ../../nbs/jobs/results.ipynb #db97256e
+# %% ../../nbs/jobs/results.ipynb #2ed103ba
 import base64
 import html
 import logging
@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..folders.files import Row
+from ..folders.files import Row, message_stream
 
-# %% ../../nbs/jobs/results.ipynb #e32dc113
+# %% ../../nbs/jobs/results.ipynb #48fe9832
 def _printable(record: logging.LogRecord) -> bool:
     """A file's name may hold bytes that are no text, which would make a handler fail."""
     record.msg, record.args = record.getMessage().encode(errors="backslashreplace").decode(), ()
@@ -26,7 +26,7 @@ def _printable(record: logging.LogRecord) -> bool:
 log = logging.getLogger("fewmed")
 log.addFilter(_printable)
 if not log.handlers and not log.level:
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(logging.StreamHandler(message_stream()))
     log.setLevel(logging.INFO)
     log.propagate = False
 

@@ -22,7 +22,7 @@ from .scans.volumes import write_volumes
 from ..scans.files import StrPath
 from ..scans.sources import Source, find_loops, find_scans
 
-# %% ../../nbs/jobs/review.ipynb #b8de6ef0
+# %% ../../nbs/jobs/review.ipynb #6b62715f
 T = TypeVar("T")
 
 
@@ -85,7 +85,7 @@ class Review:
         if changed:
             raise ValueError(
                 f"{changed} has changed since this mask was made, so the mask is shown alone; "
-                "segment it again with --overwrite."
+                "segment it again with `overwrite=True`."
             )
         lost = f"{item['path']} is gone" if "path" in item else "The run kept no path for this case"
         raise ValueError(

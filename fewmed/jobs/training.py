@@ -28,7 +28,7 @@ from fewmed.training.loop import (
     run_training,
 )
 
-# %% ../../nbs/jobs/training.ipynb #1d744b1d
+# %% ../../nbs/jobs/training.ipynb #880d0fd5
 @dataclass(repr=False)
 class Run(Result):
     """A finished training: `rows` is its log, and `record` its `run.json`. Use it as a path."""
@@ -60,7 +60,7 @@ class Run(Result):
     def notes(self) -> list[str]:
         r = self.record
         return [
-            f"{r['steps']} steps in {r['seconds']:.0f} s ({r['hardware']}). Use it with --model {self.folder}"
+            f"{r['steps']} steps in {r['seconds']:.0f} s ({r['hardware']}). Use it with `model='{self.folder}'`"
         ]
 
 
@@ -73,14 +73,14 @@ def open_run(folder: Path) -> Run:
     record = read_record(folder)
     return Run(rows, folder, record, record.get("failures", []))
 
-
+# %% ../../nbs/jobs/training.ipynb #86032ee7
 def check_start(start: StrPath | None, out: StrPath) -> None:
     if start is not None and as_path(start).resolve() in (
         as_path(out).resolve(),
         (as_path(out) / MODEL).resolve(),
     ):
         raise ValueError(
-            f"{out}: is the run to start from, which would be lost; choose another --out"
+            f"{out}: is the run to start from, which would be lost; choose another `out`"
         )
 
 
@@ -106,7 +106,7 @@ def train_in(
         if (out / name).exists() and not (earlier or overwrite)
     ]:
         raise FileExistsError(
-            f"{out / taken[0]}: exists; choose another --out, or pass --overwrite"
+            f"{out / taken[0]}: exists; choose another `out`, or pass `overwrite=True`"
         )
     if not done:
         method, steps = build()

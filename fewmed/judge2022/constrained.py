@@ -34,7 +34,7 @@ SCHEDULE = (
     Step("unlabelled", "discriminator"),
 )
 
-# %% ../../nbs/judge2022/constrained.ipynb #721c0272
+# %% ../../nbs/judge2022/constrained.ipynb #d470a9e7
 class ConstrainedTraining(Fitting):
     """`network` maps `(B, 1, H, W)` in [0, 1] to logits; `constraint` takes one `uint8` map."""
 
@@ -54,7 +54,7 @@ class ConstrainedTraining(Fitting):
         self.critic = self.make_critic(discriminator) if continued else None
         if s.arm == "semi-supervised" and not len(frames.pool):
             raise ValueError(
-                "the semi-supervised arm needs frames without labels; lower --labelled, or add some"
+                "the semi-supervised arm needs frames without labels; lower `labelled`, or add some"
             )
         self.alternates = s.arm in ("semi-supervised", "control") and len(frames.pool) > 0
         batches = math.ceil(len(frames.images) / s.batch)

@@ -87,7 +87,7 @@ def _heart_box(labels: Array) -> tuple[slice, slice]:
     x, y, width, height = cv2.boundingRect(labels)
     return slice(max(y - 1, 0), y + height + 1), slice(max(x - 1, 0), x + width + 1)
 
-# %% ../../nbs/judge2022/criteria.ipynb #ef422619
+# %% ../../nbs/judge2022/criteria.ipynb #f5f10826
 @dataclass(frozen=True)
 class Fault:
     """A failed criterion. `excess` is how far past `limit` it is; `at` is a (row, column) on it."""
@@ -119,7 +119,7 @@ def _point_on(pixels: Mask) -> tuple[int, int] | None:
     row, column = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
     return int(row), int(column)
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #0eb59bcf
 class AnatomyReport:
     """One map's `values` by criterion, the names of those that `failed`, and whether it is `valid`.
 

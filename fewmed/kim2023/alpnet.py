@@ -109,7 +109,7 @@ class ALPNet(nn.Module):
         mean, deviation = self.moments(slices)
         return np.asarray((slices.images[np.asarray(chosen, int)] - mean) / deviation)
 
-# %% ../../nbs/kim2023/alpnet.ipynb #9dece4d7
+# %% ../../nbs/kim2023/alpnet.ipynb #0b027d68
 def load_alpnet(source: Path | State, meta: str | None = None) -> tuple[ALPNet, State]:
     """A trained network on the CPU, and its stored state.
 
@@ -124,7 +124,7 @@ def load_alpnet(source: Path | State, meta: str | None = None) -> tuple[ALPNet, 
     settings = KimSettings.checked(state["settings"])
     if (":" in settings.meta or meta) and meta != settings.meta:
         raise ValueError(
-            f"{name}: was trained with {settings.meta}; if you trust that code, pass --meta {settings.meta}"
+            f"{name}: was trained with {settings.meta}; if you trust that code, pass `meta='{settings.meta}'`"
         )
     network = ALPNet(settings, make_backbone(state["architecture"], pretrained=False))
     network.load_state_dict(state["weights"])

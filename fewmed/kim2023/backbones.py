@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..scans.files import decoding
 from ..training.pretrained import timm_model
 
-# %% ../../nbs/kim2023/backbones.ipynb #e0ccea19
+# %% ../../nbs/kim2023/backbones.ipynb #31c99edf
 PAPER_BACKBONE, COCO_FILE = "resnet101-coco", "deeplabv3_resnet101_coco-586e9e4e.pth"
 _TIMM_NAMES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 
@@ -36,7 +36,7 @@ def _coco_weights() -> dict[str, Tensor]:
         except (OSError, RuntimeError) as error:
             raise OSError(
                 f"{COCO_FILE}: could not be downloaded ({error}). Put a copy in a folder DIR and set "
-                "FEWMED_MODELS=DIR, or choose another backbone with --set backbone=resnet50"
+                "FEWMED_MODELS=DIR, or choose another backbone with the setting backbone=resnet50"
             ) from error
     return {
         key.removeprefix("backbone."): value

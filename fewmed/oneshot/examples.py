@@ -19,7 +19,7 @@ from .ridge import KernelRidge
 from .view import AIR_LEVEL, View
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/examples.ipynb #afab8600
+# %% ../../nbs/oneshot/examples.ipynb #2d93ab61
 NEAR_SHARE = 0.36  # of the examples: background beside a structure
 FAR_SHARE = 0.24  # any other background
 PLACE_WEIGHT = 0.3  # of a patch's row and column, beside a feature of length 1
@@ -33,7 +33,7 @@ def with_places(patches: Tensor) -> Tensor:
         [patches, PLACE_WEIGHT * torch.stack(torch.meshgrid(axes, indexing="ij"), -1)], -1
     )
 
-
+# %% ../../nbs/oneshot/examples.ipynb #ed916ec6
 def in_body(view: View, features: Tensor) -> Tensor:
     """Which patches of `features` `(n, rows, columns, C)` are not mostly air."""
     lit = F.adaptive_avg_pool2d(
@@ -54,7 +54,7 @@ def patch_shares(classes: Array, count: int, grid: Sequence[int]) -> Tensor:
         1,
     )
 
-
+# %% ../../nbs/oneshot/examples.ipynb #7a6598b0
 @dataclass(frozen=True)
 class Examples:
     features: Tensor  # (N, C)

@@ -57,7 +57,7 @@ def _fit(scores: Tensor, classes: Array) -> Array:
     total = (F.threshold(scores, 0.25, 0) + shares).sum((0, 2, 3))
     return (2 * shared / total.clamp(min=1)).numpy()
 
-# %% ../../nbs/oneshot/matching.ipynb #0794269c
+# %% ../../nbs/oneshot/matching.ipynb #045acc79
 @dataclass
 class Matcher:
     """A fitted head, with all that it needs to segment a view."""
@@ -129,7 +129,7 @@ class Matcher:
         agreed = F.adaptive_avg_pool2d(match.disputed.float(), grid) < 0.2
         return draw_examples(features, shares, count, rng, agreed)
 
-
+# %% ../../nbs/oneshot/matching.ipynb #61727a85
 def patch_scores(head: KernelRidge, features: Tensor) -> Tensor:
     """`(n, K, rows, columns)`, from features `(n, rows, columns, C)`."""
     scores = torch.stack([head(plane.float()) for plane in features])

@@ -44,7 +44,7 @@ from ..scans.scan import Scan
 from ..training.devices import choose_device
 from ..training.state import State
 
-# %% ../../nbs/oneshot/matching_segmenter.ipynb #6966800d
+# %% ../../nbs/oneshot/matching_segmenter.ipynb #789a9dc7
 COLOUR_WEIGHT = 0.87  # of each of a patch's red, green and blue, beside a feature of length 1
 FAMILIAR_PATCHES = 3000  # kept from the supports, to tell a scan that is unlike them
 
@@ -81,7 +81,7 @@ class MatchingSegmenter(Segmenter):
     def features(self, view: View) -> Tensor:
         """`(n, rows, columns, C)`: the encoder's features, any colour, and the patch's place."""
         if view.colours is None:
-            return torch.stack([with_places(self.encoder(image)).half() for image in view.images])
+            return torch.stack([with_places(own).half() for own in self.encoder.each(view.images)])
         patches = self.encoder(view.colours[0])
         colour = torch.from_numpy(resized(view.colours[0], patches.shape[:2])).to(patches)
         return with_places(torch.cat([patches, COLOUR_WEIGHT * colour], -1)).half()[None]

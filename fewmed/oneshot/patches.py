@@ -55,7 +55,7 @@ class Batch:
     classes: Tensor  # (B, teachers, P, P)
     features: Tensor | None  # (B, F, P/4, P/4)
 
-# %% ../../nbs/oneshot/patches.ipynb #9bcc5d41
+# %% ../../nbs/oneshot/patches.ipynb #971ed413
 BEND = 0.06  # of a patch's side
 STRETCH = 1.12
 
@@ -81,7 +81,7 @@ def _random_offsets(count: int, plan: Plan, rng: np.random.Generator) -> Tensor:
     offsets = torch.stack(torch.meshgrid(steps, steps, indexing="xy")) + bend
     return (matrix @ offsets.flatten(2)).view_as(offsets).permute(0, 2, 3, 1)
 
-
+# %% ../../nbs/oneshot/patches.ipynb #8cb9ee98
 def _patch(lesson: Lesson, offsets: Tensor, plan: Plan, rng: np.random.Generator) -> Batch:
     shape, place, axis = (
         lesson.sight.image.shape,

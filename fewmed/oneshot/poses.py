@@ -22,7 +22,7 @@ from .encoders import PatchEncoder
 from .view import View, view_of
 from ..scans.scan import Array, Scan, bounding_box
 
-# %% ../../nbs/oneshot/poses.ipynb #ebc71109
+# %% ../../nbs/oneshot/poses.ipynb #4442ec74
 TURN_GAIN = 0.017  # in mean cosine similarity; abdomens stay under 0.014, and hearts reach 0.021
 
 
@@ -39,7 +39,7 @@ def turned(support: Support, quarters: int) -> Support:
 
 def _encoded(view: View, encoder: PatchEncoder, indices: Sequence[int]) -> Tensor:
     planes = view.images if view.colours is None else view.colours
-    return torch.stack([encoder(planes[index]) for index in indices])
+    return torch.stack(list(encoder.each(planes[list(indices)])))
 
 
 def _structure_patches(support: Support, encoder: PatchEncoder) -> Tensor:
@@ -54,10 +54,12 @@ def _structure_patches(support: Support, encoder: PatchEncoder) -> Tensor:
     return patches[:: len(patches) // 200 + 1]
 
 
-def lies_turned(support: Support, pool: Sequence[Scan], encoder: PatchEncoder) -> bool:
+def lies_turned(
+    support: Support, pool: Sequence[Scan], encoder: PatchEncoder, quick: bool = False
+) -> bool:
     patches = [_structure_patches(turned(support, quarters), encoder) for quarters in (0, 1, 3)]
     for scan in progress(pool, "encoding the unlabelled scans"):
-        view = view_of(scan)
+        view = view_of(scan).thinned() if quick else view_of(scan)
         features = _encoded(view, encoder, range(len(view.images))).flatten(0, 2)
         upright, *sideways = (float((own @ features.T).amax(1).mean()) for own in patches)
         if max(sideways) > upright + TURN_GAIN:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Box', 'HOLE_DEPTH', 'Click', 'Prompter', 'brush_mask']
 
-# %% ../../nbs/oneshot/prompting.ipynb #76ccf69f
+# %% ../../nbs/oneshot/prompting.ipynb #a33f1cb8
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .sam import BOTTOM_RIGHT, INSIDE, OUTSIDE, TOP_LEFT
 from .snapping import INPUT_PX, LOGITS_PX, MAX_LOGIT, Snapper
 from ..scans.resample import resized
 from ..scans.scan import Array, Mask
@@ -39,7 +40,7 @@ def _patch_at(mask: Mask, click: Click) -> Mask:
     numbered = cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8), connectivity=4)[1]
     return np.asarray(mask & (numbered == numbered[click.pixel]))
 
-# %% ../../nbs/oneshot/prompting.ipynb #fde2b262
+# %% ../../nbs/oneshot/prompting.ipynb #785d5fcf
 @dataclass(frozen=True)
 class Prompter:
     """One encoded slice of this `shape`."""
@@ -53,24 +54,17 @@ class Prompter:
         self, box: Box | None = None, clicks: Sequence[Click] = (), before: Mask | None = None
     ) -> list[Mask]:
         """One outline; or for a lone click three, the likeliest first."""
-        scale, device = INPUT_PX / np.array(self.shape[::-1]), self.snapper.device
-        prompts: dict[str, Tensor] = {}
+        points = [np.add(click.pixel[::-1], 0.5) for click in clicks]
+        kinds = [INSIDE if click.inside else OUTSIDE for click in clicks]
         if box is not None:
-            prompts["input_boxes"] = torch.tensor(box * np.tile(scale, 2), dtype=torch.float32)[
-                None, None
-            ]
-        if clicks:
-            places = (np.array([click.pixel[::-1] for click in clicks]) + 0.5) * scale
-            prompts["input_points"] = torch.tensor(places, dtype=torch.float32)[None, None]
-            prompts["input_labels"] = torch.tensor([[[int(click.inside) for click in clicks]]])
+            points += list(np.reshape(box, (2, 2)))
+            kinds += [TOP_LEFT, BOTTOM_RIGHT]
+        earlier = None
         if before is not None:
-            logits = MAX_LOGIT * (2 * resized(before, (LOGITS_PX, LOGITS_PX)) - 1)
-            prompts["input_masks"] = torch.from_numpy(logits)[None, None].to(self.snapper.dtype)
-        logits, quality = self.snapper.decode(
-            self.features,
-            three=box is None and before is None,
-            **{name: prompt.to(device) for name, prompt in prompts.items()},
-        )
+            earlier = MAX_LOGIT * (2 * resized(before, (LOGITS_PX, LOGITS_PX)) - 1)
+        points_px = np.array([points]) * INPUT_PX / self.shape[::-1]
+        three = box is None and before is None
+        logits, quality = self.snapper.decode(self.features, points_px, kinds, earlier, three)
         ranked = logits[0][quality[0].argsort(descending=True)]
         return [resized(own, self.shape) > 0 for own in ranked.float().cpu().numpy()]
 

@@ -6,7 +6,7 @@
 __all__ = ['DESIGN', 'LEAST_POOL', 'MAX_STABLE_STRUCTURES', 'NEAR_PERFECT', 'FIRST_STEPS', 'STEPS_PER_SCAN', 'MAX_STEPS', 'DOUBT',
            'PICTURE_DOUBT', 'Findings', 'OneShotSegmenter']
 
-# %% ../../nbs/oneshot/segmenter.ipynb #1bcb5cbb
+# %% ../../nbs/oneshot/segmenter.ipynb #3bc8de50
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -34,7 +34,9 @@ from fewmed.oneshot.proposing import (
     Proposals,
     StableTeachers,
     atlas_of,
+    careful_indices,
     cohort_stability,
+    suits_quick_look,
     whole_atlases,
     whole_supports,
 )
@@ -69,7 +71,7 @@ def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-# %% ../../nbs/oneshot/segmenter.ipynb #8a70c600
+# %% ../../nbs/oneshot/segmenter.ipynb #6e96a964
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
@@ -109,9 +111,8 @@ class OneShotSegmenter(Segmenter):
         self.stable: StableTeachers | None = None
         self.guided: GuidedTeachers | None = None
         self.student: Student | None = None
-        self._proposed: dict[
-            str, Proposals
-        ] = {}  # for the pool, whose scans are usually segmented next
+        # For the pool, whose scans are usually segmented next: by digest, and by whether the look was quick.
+        self._proposed: dict[tuple[str, bool], Proposals] = {}
 
     def first_design(self) -> MatchingSegmenter:
         """With the same options, the method that fits and folders in format 1 were made with."""
@@ -149,28 +150,31 @@ class OneShotSegmenter(Segmenter):
         stable = bool(atlases) and _is_stable(stability, atlases[0], is_ct)
         if atlases and (stable or not pool):  # with no pool, each scan is tried in its turn
             self.stable = StableTeachers(atlases, count, is_ct)
+        teaches = bool(whole) and len(pool) >= LEAST_POOL and not self.fast
+        if stable and (count > MAX_STABLE_STRUCTURES or stability > NEAR_PERFECT):
+            teaches = False
         with self.cache.keeping():
             if not stable:
-                self.guided = GuidedTeachers.fit(self.matching, supports, pool)
+                quick = teaches and suits_quick_look(whole[0])
+                self.guided = GuidedTeachers.fit(self.matching, supports, pool, quick)
             if self.guided and whole:
-                matched = self.guided.propose(whole[0].image, None).classes[MATCHING]
+                matched = self.guided.matched(whole[0].image)
                 self.support_dice = dice_on_support(matched, atlases[0].classes, count)
-            needless = not self.guided and (
-                count > MAX_STABLE_STRUCTURES or stability > NEAR_PERFECT
-            )
-            if whole and len(pool) >= LEAST_POOL and not (self.fast or needless):
-                self._teach(
-                    whole_supports(supports, self.values),
-                    pool,
-                )
+            if teaches:
+                self._teach(whole_supports(supports, self.values), pool)
 
     @staticmethod
     def _suits_student(found: Proposals) -> bool:
         return REGISTRATION in found.classes and not found.unlike
 
     def _teach(self, supports: Sequence[Support], pool: Sequence[Scan]) -> None:
-        for scan in progress(pool, "proposing masks"):
-            self._proposed[scan.digest] = self._propose(scan, None)
+        has_quick_look, careful = (
+            bool(self.guided and self.guided.quick),
+            careful_indices(len(pool)),
+        )
+        for index, scan in enumerate(progress(pool, "proposing masks")):
+            quick = has_quick_look and index not in careful
+            self._proposed[scan.digest, quick] = self._propose(scan, None, quick)
         usable = [own for own in self._proposed.values() if self._suits_student(own)]
         if len(usable) < LEAST_POOL:
             return
@@ -192,22 +196,29 @@ class OneShotSegmenter(Segmenter):
         course = Course(true, rough, plan, self.parts, doubt, behind, self.device, self.seed)
         self.student = course.run(min(FIRST_STEPS + STEPS_PER_SCAN * len(usable), MAX_STEPS))
 
-    def _propose(self, scan: Scan, slices: Sequence[int] | None) -> Proposals:
+    def _propose(self, scan: Scan, slices: Sequence[int] | None, quick: bool = False) -> Proposals:
         if stable := self.stable:
             atlas = stable.atlases[0]
             if not self.guided or _is_stable(cohort_stability(atlas, [scan]), atlas, stable.is_ct):
                 return stable.propose(scan)
         assert self.guided is not None
-        return self.guided.propose(scan, slices)
+        return self.guided.propose(scan, slices, quick)
 
     @torch.no_grad()
     def examine(self, scan: Scan, slices: Sequence[int] | None = None) -> Findings:
         """Each stage's masks for a scan that hangs like the supports, and what is made of them."""
         scan = self._like_supports(scan)
-        remembered = (
-            self._proposed.pop(scan.digest, None) if slices is None and self._proposed else None
-        )
-        found, sureness = remembered or self._propose(scan, slices), None
+        if self.student and self.guided and self.guided.quick and slices is None:
+            findings = self._look(scan, None, quick=True)
+            if set(findings.decision.stages) == {STUDENT}:
+                return findings
+        return self._look(scan, slices, quick=False)
+
+    def _look(self, scan: Scan, slices: Sequence[int] | None, quick: bool) -> Findings:
+        remembered = None
+        if slices is None and self._proposed:
+            remembered = self._proposed.pop((scan.digest, quick), None)
+        found, sureness = remembered or self._propose(scan, slices, quick), None
         if self.student and self._suits_student(found):
             chances = self.student.probabilities(
                 Sight.of(found.image, found.features, self.student.plan)

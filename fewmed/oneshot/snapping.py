@@ -6,12 +6,11 @@
 __all__ = ['SNAPPER', 'INPUT_PX', 'LOGITS_PX', 'MAX_LOGIT', 'MAX_PIECES', 'MIN_PIECE_PX', 'LEAST_OUTLINE_IOU', 'piece_boxes',
            'Outlines', 'Snapper']
 
-# %% ../../nbs/oneshot/snapping.ipynb #b414a685
+# %% ../../nbs/oneshot/snapping.ipynb #ae19f02e
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
@@ -20,14 +19,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..fewshot.cache import FeatureCache, Features
-from ..scans.files import decoding
+from .hiera import encode_picture
+from .sam import BOTTOM_RIGHT, SAM, TOP_LEFT, WAVES, PromptDecoder
 from ..scans.resample import resized
 from ..scans.scan import Array, Mask
-from ..training.devices import QuickAttention, frozen
-from ..training.pretrained import imagenet_input, model_folder, weights_hash
+from ..training.pretrained import imagenet_input, weights_hash
+from ..training.weights import Weights
 
-# %% ../../nbs/oneshot/snapping.ipynb #b8437aa4
-SNAPPER = "facebook/sam2.1-hiera-tiny"
+# %% ../../nbs/oneshot/snapping.ipynb #d6cd2b4e
+SNAPPER = SAM
 INPUT_PX = 512
 LOGITS_PX = 128
 MAX_LOGIT = 6.0
@@ -55,7 +55,7 @@ class Outlines:
     both: Tensor  # the pixels in the rough mask and in the outline
     either: Tensor  # the pixels in one of them at least
 
-
+# %% ../../nbs/oneshot/snapping.ipynb #aa06a144
 class Snapper:
     def __init__(
         self, device: torch.device, cache: FeatureCache, dtype: torch.dtype = torch.float32
@@ -64,32 +64,8 @@ class Snapper:
         self.weights = weights_hash(SNAPPER)
 
     @cached_property
-    def network(self) -> Any:
-        from transformers import Sam2Config, Sam2Model
-        from transformers.utils import logging
-
-        folder, verbosity, bars = (
-            model_folder(SNAPPER),
-            logging.get_verbosity(),
-            logging.is_progress_bar_enabled(),
-        )
-        logging.set_verbosity_error()  # the file also holds a video model's weights, which are not needed
-        logging.disable_progress_bar()
-        with decoding(folder, "SAM 2"):
-            config = Sam2Config.from_pretrained(folder)
-            config.prompt_encoder_config.image_size = INPUT_PX
-            config.vision_config.backbone_feature_sizes = [
-                [INPUT_PX // stride] * 2 for stride in (4, 8, 16)
-            ]
-            network, report = Sam2Model.from_pretrained(
-                folder, config=config, output_loading_info=True
-            )
-            if report["missing_keys"]:
-                raise ValueError("some of its weights are missing")
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-        return frozen(network, self.device, self.dtype)
+    def decoder(self) -> PromptDecoder:
+        return PromptDecoder(Weights.of(SNAPPER, self.device, self.dtype, [WAVES]), INPUT_PX // 16)
 
     def _encode(self, image: Array) -> Features:
         square = F.interpolate(
@@ -97,8 +73,7 @@ class Snapper:
             (INPUT_PX, INPUT_PX),
             mode="bilinear",
         )
-        with QuickAttention():
-            levels = self.network.get_image_embeddings(imagenet_input(square).to(self.dtype))
+        levels = encode_picture(self.decoder.sam, imagenet_input(square).to(self.dtype))
         return dict(zip("012", levels))
 
     def features(self, image: Array) -> list[Tensor]:
@@ -107,24 +82,20 @@ class Snapper:
         layout = torch.channels_last  # the decoder's own, which saves it a copy of each
         return [found[level].to(self.device, self.dtype, memory_format=layout) for level in "012"]
 
-    @cached_property
-    def _places(self) -> Tensor:
-        """What tells the decoder where each feature lies. It is the same for every slice."""
-        return torch.as_tensor(self.network.get_image_wide_positional_embeddings())
-
-    @torch.no_grad()
     def decode(
-        self, features: Sequence[Tensor], *, three: bool = False, **prompts: Tensor
+        self,
+        features: list[Tensor],
+        points_px: Array,
+        kinds: Sequence[int],
+        before: Array | None = None,
+        three: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        """The cheap half: logits `(P, M, 128, 128)` for P prompts, and its estimates `(P, M)` of their IoU.
-
-        M is 1, or with `three` the readings of an ambiguous prompt. `prompts` are named as for `Sam2Model`.
-        """
-        sparse, dense = self.network.get_prompt_embeddings(**prompts)
-        logits, quality, *_ = self.network.mask_decoder(
-            features[-1], self._places, sparse, dense, three, features[:-1]
+        """The cheap half, as `PromptDecoder` describes it. `points_px` are pixels of SAM 2's own square."""
+        points = torch.tensor((points_px + 0.5) / INPUT_PX, dtype=torch.float32, device=self.device)
+        earlier = None if before is None else torch.from_numpy(before).to(self.device, self.dtype)
+        return self.decoder(
+            features, points, torch.tensor(kinds, device=self.device), earlier, three
         )
-        return logits[0], quality[0]
 
     def __call__(self, image: Array, masks: Sequence[Mask]) -> tuple[Tensor, Tensor]:
         """For each rough `(h, w)` mask of a slice: logits `(128, 128)`, and SAM's estimate of their IoU.
@@ -136,8 +107,8 @@ class Snapper:
         quality = torch.zeros(len(masks), device=self.device)
         if not (counts := [len(own) for own in boxes]) or not any(counts):
             return logits, quality
-        corners = torch.from_numpy(np.concatenate(boxes) * INPUT_PX).to(logits)
-        pieces, estimates = self.decode(self.features(image), input_boxes=corners[None])
+        corners = np.concatenate(boxes).reshape(-1, 2, 2) * INPUT_PX
+        pieces, estimates = self.decode(self.features(image), corners, [TOP_LEFT, BOTTOM_RIGHT])
         by_mask = zip(pieces[:, 0].split(counts), estimates[:, 0].split(counts))
         for index, (own, scores) in enumerate(by_mask):
             if len(own):

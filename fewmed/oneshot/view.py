@@ -18,7 +18,7 @@ from ..scans.intensity import IntensityCurve, intensity_curve
 from ..scans.resample import resized
 from ..scans.scan import Array, Scan, bounding_box
 
-# %% ../../nbs/oneshot/view.ipynb #99509c22
+# %% ../../nbs/oneshot/view.ipynb #f92ca703
 AIR_LEVEL = 0.08
 VIEW_PIXELS = 256 * 256
 SLICES_PER_WIDTH = 80
@@ -46,6 +46,12 @@ class View:
     @property
     def field_mm2(self) -> float:
         return float(self.images[0].size * self.pixel_mm**2)
+
+    def thinned(self) -> "View":
+        """Every other slice."""
+        return replace(
+            self, images=self.images[::2], slices=self.slices[::2], slice_mm=2 * self.slice_mm
+        )
 
     def sizes_ml(self, classes: Array, count: int) -> Array:
         """The volume of each of the classes 1 to `count`."""
@@ -95,7 +101,7 @@ class View:
                 best = np.maximum(best, depth)
         return labels
 
-
+# %% ../../nbs/oneshot/view.ipynb #edd4bf82
 def _depth(mask: Array) -> Array:
     """Signed distance to the outline, positive inside, which interpolates shapes well."""
     inside, outside = (cv2.distanceTransform(np.uint8(m), cv2.DIST_L2, 3) for m in (mask, ~mask))
@@ -113,7 +119,7 @@ def check_learnable(classes: Sequence[Array], values: Sequence[int], name: str) 
             "the body; remove it"
         )
 
-
+# %% ../../nbs/oneshot/view.ipynb #9c702b3c
 def _body_box(scan: Scan, curve: IntensityCurve) -> tuple[slice, ...]:
     if scan.picture:  # what is dark in a picture need not be air
         return slice(None), slice(None)

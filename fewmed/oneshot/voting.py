@@ -16,7 +16,7 @@ from torch import Tensor
 from .volume import Volume, per_axis
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/voting.ipynb #8839e8e9
+# %% ../../nbs/oneshot/voting.ipynb #72780293
 def vote(choices: Tensor, weights: Tensor) -> Tensor:
     """For classes `(voters, ...)` and their weights, the class with most weight at each place."""
     winners, contested = choices[0].clone(), (choices != choices[0]).any(0)
@@ -47,7 +47,7 @@ def classes_at(classes: Volume, points: Tensor) -> Tensor:
     """`(D, H, W)`: the classes at `points` `(3, D, H, W)`, and background outside."""
     return torch.cat([_voted_at(classes, slab) for slab in points.split(8, dim=1)])
 
-
+# %% ../../nbs/oneshot/voting.ipynb #7b17888f
 def regridded(classes: Tensor, shape: Sequence[int]) -> Tensor:
     """Classes `(D, H, W)` on a grid of another shape that fills the same space."""
     if tuple(classes.shape) == tuple(shape):

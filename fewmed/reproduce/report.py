@@ -29,7 +29,7 @@ from .intervals import mean_interval, score_table
 from .study import Job, Study
 from ..scans.scan import Array
 
-# %% ../../nbs/reproduce/report.ipynb #39d6e99d
+# %% ../../nbs/reproduce/report.ipynb #2f9afd8e
 COLUMN_INCHES = 3.5
 COLOURS = [f"#{bytes(PALETTE[i]).hex()}" for i in (5, 6, 2, 3, 0, 1)]
 CREDITS = {
@@ -62,7 +62,7 @@ class Experiment:
     report: Callable[[Study], Report]
     jobs: Callable[[Study], Sequence[Job]] = lambda study: ()
 
-
+# %% ../../nbs/reproduce/report.ipynb #aaee0480
 def markdown_table(rows: Sequence[Row], digits: int = 1) -> str:
     def cell(value: Any) -> str:
         text = (

@@ -27,7 +27,7 @@ from .report import figure_bytes, provenance
 from .study import Job, Study
 from ..scans.files import StrPath, as_path, existing
 
-# %% ../../nbs/reproduce/running.ipynb #70398cea
+# %% ../../nbs/reproduce/running.ipynb #f3b74bea
 def plan(study: Study, names: Sequence[str]) -> list[Job]:
     """Every run that the results need, once each, with those that others continue."""
     if unknown := [name for name in names if name not in EXPERIMENTS]:
@@ -76,6 +76,18 @@ def run_jobs(
             study.store(job, found)
     return failures
 
+# %% ../../nbs/reproduce/running.ipynb #44d85c7c
+def _how_to_repeat(study: Study, name: str, jobs: Sequence[Job], has_rows: bool) -> str:
+    data = "".join(f" --{own} {own.upper()}" for own in _data_arguments(jobs))
+    rows = f"Every number comes from [these rows]({name}.csv). " if has_rows else ""
+    command = f"fewmed reproduce {name} --profile {study.profile}{data} --out results"
+    return f"{rows}This command makes the page again:\n\n```sh\n{command}\n```\n"
+
+
+def _data_arguments(jobs: Sequence[Job]) -> list[str]:
+    """The arguments that name the data of these runs."""
+    return sorted({{"scans": "chaos", "echo": "camus"}.get(job.data, "cohorts") for job in jobs})
+
 
 def result_files(study: Study, name: str, *, pictures: bool = True) -> dict[str, bytes]:
     """A result's CSV, Markdown and picture, from the stored rows."""
@@ -90,7 +102,8 @@ def result_files(study: Study, name: str, *, pictures: bool = True) -> dict[str,
         report.text.partition("\n\n")[0].rstrip() + "\n" if report.text else "",  # the answer
         f"![]({name}.png)\n\n{report.caption} ([PDF]({name}.pdf))\n" if report.picture else "",
         report.text.partition("\n\n")[2],
-        provenance(study, jobs) if jobs else "",
+        "## How it was measured\n\n" + provenance(study, jobs) if jobs else "",
+        _how_to_repeat(study, name, jobs, bool(report.rows)),
     ]
     made = {f"{name}.md": "\n".join(filter(None, parts)).encode()}
     made |= {f"{name}.csv": csv_bytes(report.rows)} if report.rows else {}
@@ -114,7 +127,7 @@ def run_notebook(name: str, folder: Path, parameters: Mapping[str, Any]) -> None
     folder.mkdir(exist_ok=True)
     papermill.execute_notebook(path, folder / path.name, dict(parameters), progress_bar=False)
 
-# %% ../../nbs/reproduce/running.ipynb #9464eef9
+# %% ../../nbs/reproduce/running.ipynb #cc1535f6
 @dataclass(repr=False)
 class Reproduction(Result):
     """A row a result, or with `dry_run` a row a run. `trained` names the runs that were done now."""
@@ -165,7 +178,7 @@ def _write(folder: OutputFolder, study: Study, name: str) -> str:
         folder.rebuild(file, content).name for file, content in result_files(study, name).items()
     )
 
-
+# %% ../../nbs/reproduce/running.ipynb #419f1c84
 def reproduce_results(
     names: str | Sequence[str] = (),
     *,
@@ -207,7 +220,7 @@ def reproduce_results(
     """
     names = [names] if isinstance(names, str) else list(names or EXPERIMENTS)
     if notebooks and not find_spec("papermill"):
-        raise OSError("--notebooks needs papermill: install fewmed with its extra, '.[notebooks]'")
+        raise OSError("`notebooks` needs papermill: install fewmed with its extra, '.[notebooks]'")
     out = as_path(out)
     data = [existing(path).resolve() if path else None for path in (chaos, camus, cohorts)]
     study = Study(
@@ -220,18 +233,17 @@ def reproduce_results(
             for job in jobs
         ]
         return Reproduction(rows, planned=_estimate(jobs, jobs))
-    options = {"scans": "--chaos", "echo": "--camus"}
-    lacking = sorted(
-        {options.get(job.data, "--cohorts") for job in jobs if not study.source(job.data)}
-    )
+    lacking = [
+        f"`{own}`" for own in _data_arguments([job for job in jobs if not study.source(job.data)])
+    ]
     if lacking and not generated and profile != "smoke":
         raise ValueError(
             f"the `{profile}` profile needs real data: give {' and '.join(lacking)}, or "
-            "--generated for phantoms"
+            "`generated=True` for phantoms"
         )
     if study.out.name == "figures" and (lacking or profile == "smoke"):
         raise ValueError(
-            f"{out}: is for real results, not for smoke runs or phantoms; choose another --out"
+            f"{out}: is for real results, not for smoke runs or phantoms; choose another `out`"
         )
     with open_folder(Path(out), "reproduce", {"profile": profile}, overwrite=overwrite) as folder:
         todo = [job for job in jobs if not study.is_done(job)]

@@ -25,7 +25,7 @@ from ..echo.settings import EchoSettings
 from ..folders.files import Row, fingerprint, json_text, read_json, write_atomically
 from ..kim2023.settings import KimSettings
 
-# %% ../../nbs/reproduce/study.ipynb #84c38420
+# %% ../../nbs/reproduce/study.ipynb #6e0abd11
 Work = Callable[["Study", "Job"], Row]  # returns `rows`, and other facts
 
 
@@ -50,7 +50,7 @@ def commit() -> str:
     described = ["git", "-C", str(root), "describe", "--always", "--exclude=*"]
     return subprocess.run(described, capture_output=True, text=True).stdout.strip()
 
-
+# %% ../../nbs/reproduce/study.ipynb #0998bca9
 @dataclass(frozen=True)
 class Study:
     """Where and at what scale results are made. Without a data folder, phantoms are generated.

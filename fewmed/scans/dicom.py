@@ -7,11 +7,13 @@ __all__ = ['SPACING_TOLERANCE', 'SAME_PLACE_MM', 'Series', 'DicomFolder', 'by_fo
            'is_number', 'matching', 'choose_series', 'listed', 'frames_of', 'series_grid', 'read_series',
            'read_dicom_picture']
 
-# %% ../../nbs/scans/dicom.ipynb #13c5db3b
+# %% ../../nbs/scans/dicom.ipynb #271fe998
 import hashlib
+import math
+import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,23 +24,19 @@ import pydicom
 from fewmed.scans.dicom_files import (
     LPS_TO_RAS,
     Plane,
+    Tags,
     calibration_of,
-    check_pixels,
     dicom_decoding,
-    frame_count,
-    frame_tag,
     frame_values,
-    is_image,
     plane_of,
-    read_header,
-    sop_class,
 )
-from .files import check_size, natural_order
+from .dicom_index import Entry, entry_of, values_of
+from .files import check_size, decoding, natural_order
 from .pictures import picture_scan
 from .scan import Array, Scan
 from .survey import survey
 
-# %% ../../nbs/scans/dicom.ipynb #8f51cf3e
+# %% ../../nbs/scans/dicom.ipynb #d45e59b1
 @dataclass(frozen=True)
 class Series:
     """One stack. `patient` and `study` are hashes, which the series of one exam share."""
@@ -72,32 +70,33 @@ class Series:
         )
 
 
-def _series(path: Path, header: pydicom.Dataset, frame: int) -> Series:
-    def tag(group: str, name: str) -> Any:
-        return frame_tag(header, frame, group, name)
+def _kind(tags: Tags) -> str:
+    kind = tags.get("FrameType") or tags.get("ImageType") or ""
+    return "" if isinstance(kind, str) else " ".join(kind[2:])
 
-    who = str(header.get("PatientID"))
-    visit = str(header.get("StudyInstanceUID") or path.parent)
-    patient, study = (
-        hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in (who, who + visit)
-    )
-    kind = tag("MRImageFrameTypeSequence", "FrameType") or header.get("ImageType") or ""
-    thickness = tag("PixelMeasuresSequence", "SpacingBetweenSlices") or tag(
-        "PixelMeasuresSequence", "SliceThickness"
-    )
+
+def _echo_ms(tags: Tags) -> float:
+    return float(tags.get("EffectiveEchoTime") or tags.get("EchoTime") or 0)
+
+
+def _series(path: Path, tags: Tags) -> Series:
+    patient = str(tags["PatientID"])
+    visit = tags["StudyInstanceUID"] or hashlib.sha256(os.fsencode(path.parent)).hexdigest()
     return Series(
-        number=str(header.get("SeriesNumber") or "0"),
-        description=str(header.get("SeriesDescription") or ""),
-        modality=str(header.get("Modality") or ""),
-        echo_ms=float(tag("MREchoSequence", "EffectiveEchoTime") or header.get("EchoTime") or 0),
-        repetition_ms=float(tag("MRTimingAndRelatedParametersSequence", "RepetitionTime") or 0),
+        number=str(tags.get("SeriesNumber") or "0"),
+        description=str(tags.get("SeriesDescription") or ""),
+        modality=str(tags.get("Modality") or ""),
+        echo_ms=_echo_ms(tags),
+        repetition_ms=float(tags.get("RepetitionTime") or 0),
         patient=patient,
-        study=study,
-        kind=" ".join(np.atleast_1d(kind)[2:]),
-        thickness_mm=abs(float(thickness or 0)),
+        study=patient + visit,
+        kind=_kind(tags),
+        thickness_mm=abs(
+            float(tags.get("SpacingBetweenSlices") or tags.get("SliceThickness") or 0)
+        ),
     )
 
-
+# %% ../../nbs/scans/dicom.ipynb #c2fd1263
 @dataclass
 class DicomFolder:
     """The DICOM files of one folder. `flat` images, such as X-rays, have no place in the patient."""
@@ -108,18 +107,24 @@ class DicomFolder:
     failed: dict[Path, str] = field(default_factory=dict)
 
 
-def _add_frames(path: Path, header: pydicom.Dataset, alike: dict[Any, list[Series]]) -> bool:
+def _add_frames(path: Path, entry: Entry, alike: dict[Any, list[Series]]) -> bool:
     """Add each frame to its stack among those of its series. False if it has no place."""
-    frames = frame_count(header) if "PerFrameFunctionalGroupsSequence" in header else 1
-    planes = [plane for frame in range(frames) if (plane := plane_of(path, header, frame))]
+    planes = [
+        plane for frame, tags in enumerate(entry.frames) if (plane := plane_of(path, tags, frame))
+    ]
     for plane in planes:
-        new = _series(path, header, plane.frame)
-        stacks = alike.setdefault(
-            (new.patient, str(header.get("EchoNumbers")), new.echo_ms, new.kind, plane.shape), []
+        tags = plane.tags
+        key = (
+            tags["PatientID"],
+            str(tags.get("EchoNumbers")),
+            _echo_ms(tags),
+            _kind(tags),
+            plane.shape,
         )
-        stack = next((stack for stack in stacks if stack.planes[0].is_parallel(plane)), new)
-        if stack is new:
-            stacks.append(new)
+        stacks = alike.setdefault(key, [])
+        stack = next((stack for stack in stacks if stack.planes[0].is_parallel(plane)), None)
+        if stack is None:
+            stacks.append(stack := _series(path, tags))
         stack.planes.append(plane)
     return bool(planes)
 
@@ -136,34 +141,32 @@ def by_folder(paths: Sequence[Path]) -> dict[Path, list[Path]]:
         folders.setdefault(path.parent, []).append(path)
     return folders
 
-
-def sort_folder(paths: Sequence[Path]) -> DicomFolder:
+# %% ../../nbs/scans/dicom.ipynb #668a89b2
+def sort_folder(paths: Sequence[Path], entries: Iterable[Entry]) -> DicomFolder:
     """A damaged image spoils its own series; or if it cannot say which that is, all of them."""
     found, seen = DicomFolder(), dict[Any, Path]()
     by_series: dict[Any, dict[Any, list[Series]]] = {}
     damaged: dict[Path, Any] = {}
-    for path in paths:
-        series_id = None
+    for path, entry in zip(paths, entries):
+        if entry.other_kind:
+            found.passed_over[path] = f"is DICOM but no image ({entry.other_kind})"
+            continue
+        tags = entry.frames[0] if entry.frames else {}
+        series_id = tags.get("SeriesInstanceUID")
         try:
-            header = read_header(path)
-            with dicom_decoding(path):
-                if not is_image(header):
-                    found.passed_over[path] = f"is DICOM but no image ({sop_class(header).name})"
-                    continue
-                if "Rows" in header:  # then the earlier tags are whole
-                    series_id = header.get("SeriesInstanceUID")
-            check_pixels(path, header)
-            with dicom_decoding(path):
+            if entry.damage:
+                raise ValueError(entry.damage)
+            with decoding(path, "DICOM"):
                 identity = repr(
                     [
-                        header.get(tag)
-                        for tag in ("SOPInstanceUID", "ImagePositionPatient", "InstanceNumber")
+                        tags.get(name)
+                        for name in ("SOPInstanceUID", "ImagePositionPatient", "InstanceNumber")
                     ]
                 )
-                twin = seen.setdefault((identity, path.stat().st_size), path)
-                if twin != path and twin.read_bytes() == path.read_bytes():
+                twin = seen.setdefault((identity, tags["stamp"][0]), path)
+                if twin is not path and twin.read_bytes() == path.read_bytes():
                     found.passed_over[path] = "is a copy of another file in its folder"
-                elif not _add_frames(path, header, by_series.setdefault(series_id, {})):
+                elif not _add_frames(path, entry, by_series.setdefault(series_id, {})):
                     found.flat.append(path)
         except (OSError, ValueError) as error:
             found.failed[path], damaged[path] = str(error), series_id
@@ -183,7 +186,7 @@ def sort_folder(paths: Sequence[Path]) -> DicomFolder:
                 found.series.append(stack)
     return found
 
-# %% ../../nbs/scans/dicom.ipynb #7d4e2fc2
+# %% ../../nbs/scans/dicom.ipynb #0e20f21b
 def _is_one_level_in_time(series: Series) -> bool:
     return len(series.planes) > 1 and all(
         np.allclose(p.position, series.planes[0].position, atol=0.01) for p in series.planes
@@ -239,7 +242,7 @@ def numbered(found: Sequence[Series]) -> list[Series]:
             found[index] = replace(series, number=f"{series.number}.{counted[series.number]}")
     return found
 
-
+# %% ../../nbs/scans/dicom.ipynb #c6d9efe8
 def is_number(pattern: str) -> bool:
     return pattern.replace(".", "").isdigit()
 
@@ -256,7 +259,9 @@ def matching(found: Sequence[Series], pattern: str) -> list[Series]:
 def choose_series(source: Path, pattern: str | None) -> Series:
     """The only series in the folder or file `source`, or the only one that matches `pattern`."""
     files = survey(source)
-    folders = [sort_folder(paths) for paths in by_folder(files.dicom).values()]
+    folders = [
+        sort_folder(paths, map(entry_of, paths)) for paths in by_folder(files.dicom).values()
+    ]
     found = numbered([series for folder in folders for series in folder.series])
     if not found:
         problems = [
@@ -276,11 +281,11 @@ def choose_series(source: Path, pattern: str | None) -> Series:
 
 
 def listed(found: Sequence[Series]) -> str:
-    return "choose one by its number or description with --series:" + "".join(
+    return "choose one by its number or description with `series`:" + "".join(
         f"\n  {s}" for s in found
     )
 
-# %% ../../nbs/scans/dicom.ipynb #08f5e51e
+# %% ../../nbs/scans/dicom.ipynb #03b9e192
 SPACING_TOLERANCE = 0.1  # of the step between slices
 SAME_PLACE_MM = 0.01
 
@@ -292,7 +297,7 @@ def frames_of(series: Series, source: Path) -> list[list[Plane]]:
     normal = series.normal
     levels: list[list[Plane]] = []
     for plane in sorted(series.planes, key=lambda plane: plane.position @ normal):
-        if levels and np.linalg.norm(plane.position - levels[-1][0].position) < SAME_PLACE_MM:
+        if levels and math.dist(plane.position, levels[-1][0].position) < SAME_PLACE_MM:
             levels[-1].append(plane)
         else:
             levels.append([plane])
@@ -356,13 +361,14 @@ def series_grid(series: Series, source: Path) -> Scan:
         calibrated=len(planes) > 1 or series.thickness_mm > 0,
     )
 
-# %% ../../nbs/scans/dicom.ipynb #e4a19203
+# %% ../../nbs/scans/dicom.ipynb #c19ce525
 def read_series(series: Series, source: Path) -> list[Scan]:
     """The series as a scan called `source`, or as one for each moment of a time series."""
     grid = series_grid(series, source)
-    values = {path: list(frame_values(path, read_header(path))) for path in series.files}
+    tags = {plane.path: plane.tags for plane in series.planes}
+    values = {path: values_of(path, own) for path, own in tags.items()}
     kinds = {frame.dtype for frames in values.values() for frame in frames}
-    if values[series.files[0]][0].ndim != 2:
+    if values[series.planes[0].path][0].ndim != 2:
         raise ValueError(f"{source}: holds colour pictures, not a grey-level scan")
     kind = np.dtype(np.float32) if np.result_type(*kinds).kind == "f" else np.result_type(*kinds)
     return [

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_seg', 'read_structure_set']
 
-# %% ../../nbs/scans/dicom_labels.ipynb #1081bd65
+# %% ../../nbs/scans/dicom_labels.ipynb #7b7902f8
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,9 @@ from fewmed.scans.dicom_files import (
     Plane,
     check_pixels,
     dicom_decoding,
+    file_tags,
     frame_tag,
+    frame_tags,
     plane_of,
     stored_frames,
 )
@@ -29,7 +31,7 @@ from .labelling import Labelling
 from .scan import Array, Colour, Mask, Scan
 from .structures import Structure, named
 
-# %% ../../nbs/scans/dicom_labels.ipynb #e106178c
+# %% ../../nbs/scans/dicom_labels.ipynb #d37913cb
 def _lab_colour(stored: Any) -> Colour | None:
     from skimage.color import lab2rgb
 
@@ -67,12 +69,17 @@ def _seg_grid(
         np.broadcast_to(np.uint8(0), shape), LPS_TO_RAS @ affine, str(path)
     ), places.round().astype(int)
 
-
+# %% ../../nbs/scans/dicom_labels.ipynb #fc549187
 def read_seg(path: Path, header: pydicom.Dataset, image: Scan | None) -> Labelling:
     check_pixels(path, header)
     with dicom_decoding(path):
         frames = list(stored_frames(path, header))
-        planes = [plane for index in range(len(frames)) if (plane := plane_of(path, header, index))]
+        tags = file_tags(header)
+        planes = [
+            plane
+            for index in range(len(frames))
+            if (plane := plane_of(path, tags | frame_tags(header, index), index))
+        ]
         owners = [
             frame_tag(header, index, "SegmentIdentificationSequence", "ReferencedSegmentNumber")
             for index in range(len(frames))

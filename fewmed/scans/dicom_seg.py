@@ -20,7 +20,7 @@ from .dicom import Series, frames_of
 from .scan import Scan
 from .structures import Structure
 
-# %% ../../nbs/scans/dicom_seg.ipynb #2707a07e
+# %% ../../nbs/scans/dicom_seg.ipynb #29306342
 # The standard requires these but lets them be empty; anonymisers often drop them.
 _MAY_BE_EMPTY = [
     "PatientID",
@@ -66,7 +66,7 @@ def _conform(source: pydicom.Dataset, first: pydicom.Dataset, step_mm: float) ->
         if tag in first:
             source[tag] = first[tag]
 
-
+# %% ../../nbs/scans/dicom_seg.ipynb #33b4aef1
 def dicom_seg_bytes(labels: Scan, series: Series, structures: Sequence[Structure]) -> bytes:
     """A segmentation that refers to the slices of `series`, from which `labels`' scan was read."""
     import highdicom as hd

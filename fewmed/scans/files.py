@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-# %% ../../nbs/scans/files.ipynb #f3837668
+# %% ../../nbs/scans/files.ipynb #ebb068de
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
@@ -55,7 +55,7 @@ def listing(folder: Path) -> list[Path]:
     """A folder's entries in natural order, less hidden ones such as macOS's `._` twins."""
     return sorted((p for p in folder.iterdir() if not p.name.startswith(".")), key=natural_order)
 
-
+# %% ../../nbs/scans/files.ipynb #7609d1d5
 def as_list(value: Any) -> list[Any]:
     """An argument that may be absent, one path, scan or array, or several, as a list."""
     if value is None:
@@ -81,7 +81,7 @@ def existing(path: StrPath) -> Path:
         raise FileNotFoundError(f"{path}: no such file or folder")
     return found
 
-
+# %% ../../nbs/scans/files.ipynb #f0c4b288
 class TooLarge(ValueError):
     pass
 

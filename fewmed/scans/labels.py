@@ -67,7 +67,7 @@ def _read_slicer(path: Path, fields: dict[str, str], image: Scan | None) -> Labe
     )
     return Labelling.of_masks(replace(image or layers[0], name=str(path)), masks)
 
-# %% ../../nbs/scans/labels.ipynb #12c22314
+# %% ../../nbs/scans/labels.ipynb #c8a3ff03
 def _read_flat_mask(path: Path, image: Scan | None) -> Scan:
     """A mask that is a picture has no geometry of its own, so it takes its image's."""
     mask = picture_scan(read_mask_picture(path), str(path))
@@ -105,7 +105,7 @@ def has_whole_grid(source: Path | Scan) -> bool:
         return any(suffix(path) in VOLUME_SUFFIXES for path in listing(source))
     return not (_segment_fields(source) or _dicom_reader(source))
 
-
+# %% ../../nbs/scans/labels.ipynb #0193abec
 def read_labellings(
     source: StrPath | Scan, image: Scan | None = None, table: Sequence[Structure] = ()
 ) -> list[Labelling]:

@@ -44,7 +44,7 @@ from .scan import Array, Scan
 from .video import Video
 from .write import nifti_bytes, planes_nifti_bytes
 
-# %% ../../nbs/scans/loops.ipynb #6a998141
+# %% ../../nbs/scans/loops.ipynb #00575fcc
 LOOP_SUFFIXES = (*PICTURE_SUFFIXES, *VOLUME_SUFFIXES, *DICOM_SUFFIXES, *VIDEO_SUFFIXES)
 AS_STORED = Turn((0, 1, 2), ())
 # Frames, rows and columns as ITK writes a picture, and as CAMUS has them.
@@ -84,7 +84,7 @@ class Loop:
             return ".png", mask_png_bytes(labels[0])
         return ".nii.gz", planes_nifti_bytes(self.mask_grid(), labels, np.uint8)
 
-
+# %% ../../nbs/scans/loops.ipynb #9342d97a
 def eight_bit(values: Array) -> Array:
     """Whole numbers from 0 to 255 as they are, and any other range stretched to that."""
     if values.dtype == np.uint8:
@@ -124,7 +124,7 @@ def colour_loop(frames: Iterable[Array], name: str) -> Loop:
 
     return Loop(_stacked(grey(), name), name, coloured=np.stack(coloured))
 
-
+# %% ../../nbs/scans/loops.ipynb #15858548
 def _read_picture(path: Path) -> Loop:
     with decoding(path, "a picture"), Image.open(path) as picture:
         check_size((getattr(picture, "n_frames", 1), *picture.size), path)

@@ -22,7 +22,7 @@ from .scan import Array, Mask, Scan
 from .structures import Structure
 from .survey import looks_like_dicom
 
-# %% ../../nbs/scans/mask_folders.ipynb #f5e39003
+# %% ../../nbs/scans/mask_folders.ipynb #e39aa7b1
 CLEAR_FIT = 1.15  # how much stronger the edges must be under the best order than under the next
 
 
@@ -56,7 +56,7 @@ def _by_file_names(masks: Sequence[Path], image: Scan) -> Array:
             )
     return labels[np.argsort(places)]
 
-
+# %% ../../nbs/scans/mask_folders.ipynb #01db05dd
 def _edge_strength(labels: Array, voxels: Array) -> float:
     """The mean step in the image, within its slices, between voxels of different labels."""
     steps = []

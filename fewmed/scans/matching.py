@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from .structures import Structure, name_key
 
-# %% ../../nbs/scans/matching.ipynb #d90f4e12
+# %% ../../nbs/scans/matching.ipynb #d451d495
 Stated = Mapping[int | str, int | str]
 
 
@@ -81,5 +81,5 @@ def check_shared(matches: Sequence[Match]) -> None:
         first = [next(iter(side)).removeprefix("label ") for side in (ours, theirs)]
         raise ValueError(
             f"the prediction and the truth share no label: one has {', '.join(list(ours)[:8])}, and the other "
-            f'{", ".join(list(theirs)[:8])}. Say which is which, as in --match "{first[0]}={first[1]}"'
+            f'{", ".join(list(theirs)[:8])}. Say which is which, as in `match={{"{first[0]}": "{first[1]}"}}`'
         )

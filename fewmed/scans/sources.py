@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HOLDS_LABELS', 'Source', 'Found', 'support_source', 'holds_labels', 'holds_heart_labels', 'find_scans', 'find_loops']
 
-# %% ../../nbs/scans/sources.ipynb #253fcc21
+# %% ../../nbs/scans/sources.ipynb #a5e76591
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .dicom import Series, by_folder, choose_series, read_series, sort_folder
 from .dicom_files import frame_count, is_image, read_header, sop_class
+from .dicom_index import remembered_entries
 from .exams import group_exams, pick_series
 from .files import VOLUME_SUFFIXES, StrPath, as_path, label_words, natural_order
 from .labelling import looks_like_labels
@@ -134,14 +135,14 @@ def _or_nothing(found: Found, root: Path, expected: str) -> Found:
         found.fail({root: f"{root}: holds no {expected}" + (f" ({reasons})" if reasons else "")})
     return found
 
-# %% ../../nbs/scans/sources.ipynb #ba5d49dd
+# %% ../../nbs/scans/sources.ipynb #721a5dfb
 def _add_exams(
     found: Found, root: Path, paths: Sequence[Path], pattern: str | None, wanted: Series | None
 ) -> None:
     every_series: list[Series] = []
     failed: dict[Path, str] = {}
     for own in by_folder(paths).values():
-        folder = sort_folder(own)
+        folder = sort_folder(own, remembered_entries(own))
         every_series += folder.series
         failed |= folder.failed
         found.passed_over |= folder.passed_over
@@ -187,7 +188,7 @@ def _dicom_images(found: Found, paths: Sequence[Path]) -> list[Path]:
             found.passed_over[path] = f"is DICOM but no image ({sop_class(header).name})"
     return images
 
-
+# %% ../../nbs/scans/sources.ipynb #e581ac6f
 def find_scans(
     source: StrPath | Scan,
     pattern: str | None = None,

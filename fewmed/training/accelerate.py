@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from .devices import quickest_type
 from .state import State
 
-# %% ../../nbs/training/accelerate.ipynb #5b7adf96
+# %% ../../nbs/training/accelerate.ipynb #c7125951
 WARM_UP_CALLS = 3
 Outputs = dict[str, Tensor]
 
@@ -52,7 +52,7 @@ class Graphed:
         self.graph.replay()
         return self.outputs
 
-
+# %% ../../nbs/training/accelerate.ipynb #e7ac29b1
 class Accelerator:
     """How a method runs its steps on `device`."""
 
@@ -83,7 +83,7 @@ class Accelerator:
     def graphed(self, function: Callable[..., Outputs]) -> Graphed:
         return Graphed(function, self.tuned)
 
-
+# %% ../../nbs/training/accelerate.ipynb #2771a50e
 class EarlyCopy:
     """Hands the host a tensor from the middle of a step, to work on while a GPU does the rest."""
 

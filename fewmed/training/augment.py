@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../../nbs/training/augment.ipynb #61bbd154
+# %% ../../nbs/training/augment.ipynb #8957518f
 @dataclass(frozen=True)
 class Augmentation:
     """Half-widths or bounds of uniform draws. Lengths are in pixels of a 256-pixel image."""
@@ -42,7 +42,7 @@ def uniform(
 ) -> Tensor:
     return torch.empty(shape, device=like.device).uniform_(*bounds, generator=generator)
 
-
+# %% ../../nbs/training/augment.ipynb #570a25e3
 @cache
 def blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
     """`(size, size)`: a Gaussian cut at two sigma, with a reflected border."""
@@ -90,7 +90,7 @@ def random_grids(
         0, 2, 3, 1
     )
 
-
+# %% ../../nbs/training/augment.ipynb #c44a1a62
 def warp(images: Tensor, grids: Tensor) -> Tensor:
     """Bilinear, with 0 outside the image."""
     return F.grid_sample(images, grids, align_corners=False)

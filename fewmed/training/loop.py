@@ -20,7 +20,7 @@ from ..folders.output import OutputFolder, read_record
 from .devices import hardware
 from .state import State, load_state, save_state
 
-# %% ../../nbs/training/loop.ipynb #e7d89440
+# %% ../../nbs/training/loop.ipynb #64262a9a
 CHECKPOINT, MODEL, LOG = "checkpoint.safetensors", "model.safetensors", "log.csv"
 SAVE_EVERY_S = 30.0
 
@@ -56,7 +56,7 @@ def _restore(method: Method, path: Path, device: torch.device) -> tuple[list[Row
     ]
     return log, saved["seconds"]
 
-
+# %% ../../nbs/training/loop.ipynb #eeb54178
 def run_training(method: Method, folder: OutputFolder, steps: int, device: torch.device) -> None:
     """Train for `steps` steps in all, resuming from the folder's checkpoint if it has one.
 

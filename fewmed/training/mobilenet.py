@@ -5,14 +5,12 @@
 # %% auto #0
 __all__ = ['MOBILENET', 'Depthwise', 'Gate', 'Block', 'Stem', 'mobilenet_stages']
 
-# %% ../../nbs/training/mobilenet.ipynb #1b2cdd9a
+# %% ../../nbs/training/mobilenet.ipynb #52ae9fb4
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ..scans.files import decoding
-from .pretrained import MODEL_FILES, model_folder
+from .weights import Weights
 
 # %% ../../nbs/training/mobilenet.ipynb #74bfb041
 class Depthwise(nn.Conv2d):
@@ -76,7 +74,7 @@ class Stem(nn.Module):
         x = F.hardswish(x)
         return torch.add(x, self.bn2(self.conv_pw(F.relu(self.bn1(self.conv_dw(x))))))
 
-# %% ../../nbs/training/mobilenet.ipynb #c729a014
+# %% ../../nbs/training/mobilenet.ipynb #b62ae081
 MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
 # Each block's inputs, wide channels, outputs, kernel, stride, and the channels of its gate.
 _BLOCKS = [
@@ -99,11 +97,7 @@ def mobilenet_stages(pretrained: bool) -> nn.ModuleList:
         as_in_timm = nn.ModuleDict(
             {"conv_stem": first, "bn1": norm, "blocks": nn.ModuleList(blocks)}
         )
-        with decoding(
-            path := model_folder(MOBILENET) / MODEL_FILES[1], "the weights of MobileNetV3"
-        ):
-            weights = load_file(path)
-            as_in_timm.load_state_dict({name: weights[name] for name in as_in_timm.state_dict()})
+        Weights.of(MOBILENET, torch.device("cpu"), torch.float32).load_into(as_in_timm)
     return nn.ModuleList(
         [
             nn.Sequential(first, norm, blocks[0]),

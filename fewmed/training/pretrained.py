@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from ..folders.files import read_json
 from ..scans.files import as_path, decoding
 
-# %% ../../nbs/training/pretrained.ipynb #9ddd930b
+# %% ../../nbs/training/pretrained.ipynb #0157cf68
 MODEL_FILES = ("config.json", "model.safetensors")
 # The uploads that fewmed was measured with, so that a later one changes nobody's masks.
 REVISIONS = {
@@ -68,7 +68,7 @@ def weights_hash(name: str) -> str:
     with (model_folder(name) / "model.safetensors").open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
-
+# %% ../../nbs/training/pretrained.ipynb #52b023e8
 def timm_architecture(name: str) -> str:
     """The architecture of a timm model's name or folder, which rebuilds it without either."""
     import timm

@@ -69,7 +69,7 @@ def _doubt_order(run: Review, name: str) -> tuple[bool, bool, float]:
     settled = item.get("edited", False) or run.is_checked(name)
     return settled, not judged["unlike_support"], min(judged["confidence"].values(), default=1)
 
-# %% ../../nbs/widgets/predictions.ipynb #64c3502c
+# %% ../../nbs/widgets/predictions.ipynb #39803e5d
 class PredictionBrowser(Reviewer):
     """`runs` are outputs of `segment`, by the name to show. `call` holds the first one's arguments."""
 
@@ -190,7 +190,7 @@ class PredictionBrowser(Reviewer):
     def _segment_again(self) -> None:
         if self.call is None:
             raise ValueError(
-                "this folder does not know how it was made; run your own command again with --use-edits"
+                "this folder does not know how it was made; run your own command again with `use_edits=True`"
             )
         if self.unsaved:
             self.save()

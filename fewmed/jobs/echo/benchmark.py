@@ -148,7 +148,7 @@ def calibrated_spread(model: EchoModel, files: Sequence[FrameFile]) -> float | N
     errors = [beat.ef_percent - beats.true[view].ef_percent for view, beat in beats.found.items()]
     return fitted_spread(errors, [error_unit(beat) for beat in beats.found.values()])
 
-# %% ../../../nbs/jobs/echo/benchmark.ipynb #3b0c3aba
+# %% ../../../nbs/jobs/echo/benchmark.ipynb #a4f2066f
 @dataclass(repr=False)
 class EchoBenchmark(Result):
     """A row a frame. A patient with both views and phases has on each row `ef` with `ef_low` and
@@ -197,7 +197,7 @@ class EchoBenchmark(Result):
             )
         return notes
 
-
+# %% ../../../nbs/jobs/echo/benchmark.ipynb #493afe40
 def benchmark_frames(frames: Iterable[ScoredFrame], ef_spread: float | None) -> EchoBenchmark:
     rows, beats, uncalibrated = [], ViewBeats(), set[str]()
     for frame in frames:

@@ -41,7 +41,7 @@ from ...scans.scan import Array
 from ...scans.sources import holds_heart_labels
 from ...scans.survey import survey
 
-# %% ../../../nbs/jobs/echo/check.ipynb #9727d98e
+# %% ../../../nbs/jobs/echo/check.ipynb #29e4a277
 def read_heart_masks(path: StrPath, image: Loop | None = None) -> Loop:
     """A loop of heart labels; a black-and-white mask is the ventricle alone."""
     loop = read_label_loop(path, image)
@@ -108,7 +108,7 @@ def _fault_rows(report: AnatomyReport) -> Iterator[Row]:
             "text": str(f),
         }
 
-
+# %% ../../../nbs/jobs/echo/check.ipynb #3340df16
 def echo_check(
     labels: StrPath | Sequence[StrPath],
     rules: str = "strict",
@@ -161,7 +161,7 @@ def echo_check(
                 folder.rebuild(name, content)
     return result
 
-# %% ../../../nbs/jobs/echo/check.ipynb #eb39ab2f
+# %% ../../../nbs/jobs/echo/check.ipynb #271dccc9
 @dataclass(repr=False)
 class Ejection(Result):
     """One row; its numbers are also attributes."""
@@ -173,9 +173,7 @@ class Ejection(Result):
     gls_percent: float = float("nan")
 
     def notes(self) -> list[str]:
-        unknown = (
-            "No pixel size is known, so pixels were taken as square; for volumes, give --spacing."
-        )
+        unknown = "No pixel size is known, so pixels were taken as square; for volumes, give `spacing_mm`."
         return [unknown] if self.edv_ml is None else []
 
 
@@ -215,7 +213,7 @@ def _beat_of(view: Sequence[tuple[Loop, Spacing | None]]) -> Beat:
         raise ValueError(f"{es.name}: its ventricle is larger than in {ed.name}; give ED first")
     return beat
 
-# %% ../../../nbs/jobs/echo/check.ipynb #969aed52
+# %% ../../../nbs/jobs/echo/check.ipynb #c1afe4ba
 def echo_ef(
     two_chamber: Sequence[StrPath | Array],
     four_chamber: Sequence[StrPath | Array],
@@ -253,7 +251,7 @@ def echo_ef(
     known = [spacing is not None for view in views for _, spacing in view]
     if any(known) and not all(known):
         bare = next(loop for view in views for loop, spacing in view if spacing is None)
-        raise ValueError(f"{bare.name}: has no pixel size, though other maps do; give --spacing")
+        raise ValueError(f"{bare.name}: has no pixel size, though other maps do; give `spacing_mm`")
     found = beat_report(*map(_beat_of, views), calibrated=all(known), shared_height=shared_height)
     if found["ef_percent"] < 0:
         raise ValueError(

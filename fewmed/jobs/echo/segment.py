@@ -164,7 +164,7 @@ def _outputs(name: str, loop: Loop, model: EchoModel, crop: Crop | None, flip: s
     picture = loop_picture(f"{name}: model-labelled", sector, labels, item, measured)
     return Outputs({f"{name}_labels{ending}": content, f"{name}.png": picture}, item)
 
-# %% ../../../nbs/jobs/echo/segment.ipynb #32f37531
+# %% ../../../nbs/jobs/echo/segment.ipynb #38e3cfaa
 def _digest_and_recalibrate(
     folder: OutputFolder, items: dict[str, Row], read: _LoopReader, case: Case
 ) -> str:
@@ -182,11 +182,11 @@ def _packaged_model_of(earlier: OutputFolder, packaged: EchoModel) -> str:
     if recorded not in EARLIER_PACKAGED:
         return packaged.weights
     log.info(
-        "An earlier packaged model made this folder's masks. They stay; --overwrite makes them again."
+        "An earlier packaged model made this folder's masks. They stay; `overwrite=True` makes them again."
     )
     return str(recorded)
 
-# %% ../../../nbs/jobs/echo/segment.ipynb #f65f54fb
+# %% ../../../nbs/jobs/echo/segment.ipynb #81ce6767
 def echo_segment(
     images: StrPath | Array | Sequence[StrPath | Array],
     *,
@@ -222,7 +222,7 @@ def echo_segment(
     3 the left atrium. An input that cannot be read is listed in `failures`, and the others go on.
     """
     if flip != "none" and set(flip) - set("hv"):
-        raise ValueError(f"--flip is v (turn over), h (mirror), vh or none; got '{flip}'")
+        raise ValueError(f"`flip` is v (turn over), h (mirror), vh or none; got '{flip}'")
     with output_place(out) as place:
         found = _find(as_list(images))
         read = _LoopReader(found.sources, checked_spacing(spacing_mm), frames)

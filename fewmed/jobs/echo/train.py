@@ -139,7 +139,7 @@ def _train(
 
     return train_in(out, "echo train", s.model_dump() | about, build, device, overwrite)
 
-# %% ../../../nbs/jobs/echo/train.ipynb #34ef81fd
+# %% ../../../nbs/jobs/echo/train.ipynb #537d4729
 @EchoSettings.listed_in
 def echo_train(
     data: StrPath,
@@ -173,7 +173,7 @@ def echo_train(
         and all(file.mask for file in files if file.split == "train")
     ):
         raise ValueError(
-            f"{data}: the semi-supervised arm needs frames without labels; lower --labelled, or add some"
+            f"{data}: the semi-supervised arm needs frames without labels; lower `labelled`, or add some"
         )
     if s.any_display and s.arm != "teacher":
         raise ValueError("any_display is a part of the arm `teacher`; drop it, or the arm")
@@ -212,7 +212,7 @@ def echo_train(
         frames = training_frames(files, s, EchoModel(state, where) if state else None)
         if frames.known == (LV,) and not state:
             raise ValueError(
-                f"{data}: masks show the ventricle alone, which teaches no whole heart; add --start packaged"
+                f"{data}: masks show the ventricle alone, which teaches no whole heart; add `start='packaged'`"
             )
         network = make_segmenter(s, s.pretrained and not state)
         # `any_display` may add an output to the network that it starts from.

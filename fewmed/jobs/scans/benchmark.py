@@ -27,7 +27,7 @@ from ...metrics import bootstrap_interval
 from ...scans.files import StrPath, as_path
 from ...scans.scan import LazyScans, Scan, content_key
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #5d8ff55a
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #0caa92af
 _LATEX_ESCAPES = str.maketrans({c: rf"\{c}" for c in "&%$#_{}"} | {c: " " for c in "\\~^\n"})
 
 
@@ -103,7 +103,7 @@ class Benchmark(Result):
         about = f"protocol {self.protocol}, fewmed {__version__}, data {self.data_fingerprint}"
         return f"% {columns}; {about}\n{' & '.join(cells)} \\\\"
 
-
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #888588d2
 def paired_difference(rows: Sequence[Row], others: Sequence[Row], metric: str = "dice") -> Row:
     """`rows` less `others`, averaged by patient over the supports and structures that both have."""
 
@@ -124,7 +124,7 @@ def paired_difference(rows: Sequence[Row], others: Sequence[Row], metric: str = 
     low, high = bootstrap_interval(means)
     return {"mean": float(np.mean(means)), "low": low, "high": high, "patients": len(means)}
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #148a20be
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #7ec24e71
 class _Queries(Mapping[str, tuple[Scan, Scan]]):
     """A fold's images and truths, read when they are asked for."""
 
@@ -164,7 +164,7 @@ def fold_rows(
             "name": name,
         } | row
 
-
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #c87f8628
 def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | None) -> list[int]:
     """The folds asked for; by default, all whose patients the method has not trained on."""
     if not data.folds:
@@ -183,7 +183,7 @@ def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | No
         cases = ", ".join(case for cases in seen.values() for case in cases)
         raise ValueError(
             f"{data.folder}: the model trained on patients {cases}, so they cannot be scored; "
-            "train with --fold N to hold that fold out"
+            "train with `fold` to hold that fold out"
         )
     return clean
 
@@ -200,7 +200,7 @@ def _planned(
     if supports is not None:
         if folds is not None or rotate:
             raise ValueError(
-                "--supports takes the place of --folds and --rotate-support; give one kind"
+                "a list of supports takes the place of `folds` and `rotate_support`; give one kind"
             )
         data = replace(
             data,
@@ -230,7 +230,7 @@ def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[R
     methods = list(dict.fromkeys(row["method"] for row in rows))
     if method not in methods and (method or len(methods) > 1):
         raise ValueError(
-            f"{path}: choose one of its methods with --compare-method: {'; '.join(methods)}"
+            f"{path}: choose one of its methods with `compare_method`: {'; '.join(methods)}"
         )
     if odd := [row for row in rows if row["dice"] < 0 or row["dice"] > 1]:
         raise ValueError(
@@ -238,7 +238,7 @@ def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[R
         )
     return [row for row in rows if method in (None, row["method"])]
 
-
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #2be8046f
 def benchmark(
     data: StrPath | Dataset,
     protocol: str = "scan",

@@ -22,7 +22,7 @@ from ...scans.files import StrPath, as_path
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
-# %% ../../../nbs/jobs/scans/demo.ipynb #c05e272c
+# %% ../../../nbs/jobs/scans/demo.ipynb #c21eadce
 @dataclass(repr=False)
 class Demo(Result):
     """A row for each segmented phantom, with each organ's Dice."""
@@ -38,7 +38,7 @@ class Demo(Result):
             f"Mean Dice {self.mean_dice:.3f}, from one labelled phantom. The picture is {self.picture()}"
         ]
 
-
+# %% ../../../nbs/jobs/scans/demo.ipynb #be21bec9
 def demo(
     out: StrPath = "demo",
     *,

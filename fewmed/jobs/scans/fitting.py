@@ -83,7 +83,7 @@ def plan_from_file(fitted: Path, options: MethodOptions, cache: FeatureCache) ->
         segmenter.settings() | {"fitted": fingerprint(fitted.read_bytes())},
     )
 
-# %% ../../../nbs/jobs/scans/fitting.ipynb #8a60ddf4
+# %% ../../../nbs/jobs/scans/fitting.ipynb #7e8421da
 @dataclass(frozen=True)
 class Fitting:
     """A plan in one output folder."""
@@ -111,17 +111,17 @@ class Fitting:
             return
         if self.save.is_dir() or self.save.resolve() in map(Path.resolve, inputs):
             raise FileExistsError(
-                f"{self.save}: is a folder or an input of this run; choose another --save"
+                f"{self.save}: is a folder or an input of this run; choose another `save`"
             )
         if self.save.exists() and not is_fitted_file(self.save):
             raise FileExistsError(
-                f"{self.save}: exists, and is no fitted segmenter; choose another --save"
+                f"{self.save}: exists, and is no fitted segmenter; choose another `save`"
             )
         if self.save.exists() and not self.cohort.earlier.overwrite:
             is_own = self.stored.exists() and self.stored.read_bytes() == self.save.read_bytes()
             if not is_own:
                 raise FileExistsError(
-                    f"{self.save}: exists; choose another --save, or pass --overwrite"
+                    f"{self.save}: exists; choose another `save`, or pass `overwrite=True`"
                 )
 
     def _continues(self, folder: OutputFolder, has_work: bool, pool_size: int) -> bool:

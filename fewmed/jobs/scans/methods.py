@@ -24,7 +24,7 @@ from ...training.loop import model_file
 from ...training.settings import import_class
 from ...training.state import load_state, save_state, state_hash
 
-# %% ../../../nbs/jobs/scans/methods.ipynb #2fbb38e6
+# %% ../../../nbs/jobs/scans/methods.ipynb #ae301108
 def choose_segmenter(
     *,
     fast: bool = False,
@@ -51,16 +51,16 @@ def choose_segmenter(
     """
     if (fast or encoder) and (model or method):
         raise ValueError(
-            "--fast and --encoder belong to the default method; drop them, or --model and --method"
+            "`fast` and `encoder` belong to the default method; drop them, or `model` and `method`"
         )
     if (meta or not adapt) and (method or not model):
-        raise ValueError("--meta and --no-adapt need --model, a run of `fewmed train`")
+        raise ValueError("`meta` and `adapt=False` need `model`, a run of `fewmed train`")
     if method:
         own = import_class(method, Segmenter)() if isinstance(method, str) else method  # type: ignore[type-abstract]
         if model:
             state = load_state(model_file(existing(model)))
             if state.get("kind") != "method":
-                raise ValueError(f"{model}: was not trained with --method")
+                raise ValueError(f"{model}: was not trained with `method`")
             own.load_model(state["model"])
             own.trained_on, own.model_hash = frozenset(state["trained_on"]), state_hash(state)
         return own
@@ -72,7 +72,7 @@ def choose_segmenter(
         fast=fast, encoder=encoder or DEFAULT_ENCODER, device=device, seed=seed, cache=cache
     )
 
-# %% ../../../nbs/jobs/scans/methods.ipynb #c1dc8f5d
+# %% ../../../nbs/jobs/scans/methods.ipynb #0fd1010e
 def as_stored(segmenter: Segmenter, settings: Row) -> Segmenter:
     """`segmenter`, unless it is the default and `settings` are from before that had several stages."""
     is_first = settings.get("method") in ("one-shot", "one-shot-fast") and "design" not in settings
@@ -103,7 +103,7 @@ def is_fitted_file(path: Path) -> bool:
         return load_state(path).get("kind") == "fitted"
     return False
 
-
+# %% ../../../nbs/jobs/scans/methods.ipynb #4db1ac07
 def load_fitted(
     path: StrPath,
     into: Segmenter | None = None,
@@ -125,7 +125,7 @@ def load_fitted(
     """
     state = load_state(as_path(path))
     if state.get("kind") != "fitted":
-        raise ValueError(f"{path}: is not a file from --save; a trained run goes with --model")
+        raise ValueError(f"{path}: is not a file from `save`; a trained run goes with `model`")
     stored = state["settings"]
     if into is not None:
         segmenter = into
@@ -143,11 +143,11 @@ def load_fitted(
         segmenter = as_stored(segmenter, stored)
     else:
         raise ValueError(
-            f"{path}: was fitted by the class {stored['method']}; name it with --method"
+            f"{path}: was fitted by the class {stored['method']}; name it with `method`"
         )
     if segmenter.settings() != stored:
         raise ValueError(
-            f"{path}: was fitted with another method or encoder; pass the same --encoder, --method or --model"
+            f"{path}: was fitted with another method or encoder; pass the same `encoder`, `method` or `model`"
         )
     segmenter.directions, segmenter.values = state["directions"], state["values"]
     segmenter.pictures = state.get("pictures", False)  # format 1 knew volumes only

@@ -26,7 +26,7 @@ from ...scans.matching import Match, Stated, check_shared, match_labels
 from ...scans.scan import Array, Mask, Scan, bounding_box
 from ...scans.structures import name_key
 
-# %% ../../../nbs/jobs/scans/score.ipynb #5afad7d6
+# %% ../../../nbs/jobs/scans/score.ipynb #44d9f4e6
 METRICS = ("dice", "precision", "recall", "hd_mm", "hd95_mm", "assd_mm")
 
 
@@ -71,7 +71,7 @@ class Scores(Result):
             notes.append("No spacing is known, so there are no distances.")
         return notes if self.rows else [*notes, "Neither prediction nor truth has any label."]
 
-
+# %% ../../../nbs/jobs/scans/score.ipynb #1c8d226e
 def _distances(pred: Mask, truth: Mask, grid: Scan) -> Row:
     if not grid.calibrated:
         return dict.fromkeys(("hd_mm", "hd95_mm", "assd_mm"), math.nan)
@@ -129,7 +129,7 @@ class _Scoring:
             when = {"frame": frame} if len(our_frames) > 1 else {}
             self.result.rows += [row | when for row in score_case(case, ours, theirs, matches)]
 
-
+# %% ../../../nbs/jobs/scans/score.ipynb #0fb41079
 def _array_sides(
     prediction: StrPath | Scan | Array, truth: StrPath | Scan | Array, spacing_mm: SpacingMm
 ) -> list[Path | Scan]:
@@ -178,7 +178,7 @@ def _pairs(
     ]
     return {name: (ours[case], theirs[case]) for name, case in zip(names, shared)}, unpaired
 
-
+# %% ../../../nbs/jobs/scans/score.ipynb #99ac0f02
 def score(
     prediction: StrPath | Scan | Array,
     truth: StrPath | Scan | Array,

@@ -62,7 +62,7 @@ from ...scans.sources import Found, Source, find_scans
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #d38053b6
+# %% ../../../nbs/jobs/scans/segment.ipynb #28a5f59a
 def _as_pair(support: Any) -> Any:
     """A draft stands for its scan with its labels as they are now."""
     if isinstance(support, Draft):
@@ -74,13 +74,11 @@ def _as_pair(support: Any) -> Any:
 
 def _check_request(supports: Sequence[Any], fitted: StrPath | None, learns: bool) -> None:
     if bool(supports) == (fitted is not None):
-        raise ValueError("give either --support IMAGE LABELS or --fitted FILE")
+        raise ValueError("give either `supports` or `fitted`")
     if any(not isinstance(pair, Support) and len(as_list(pair)) != 2 for pair in supports):
         raise ValueError("supports must be a list of pairs, such as [(image, labels)]")
     if fitted is not None and learns:
-        raise ValueError(
-            "a --fitted segmenter learns nothing more; give --support to fit a new one"
-        )
+        raise ValueError("a fitted segmenter learns nothing more; give `supports` to fit a new one")
 
 
 def _check_arrays(images: Sequence[Any], spacing_mm: SpacingMm) -> None:
@@ -96,7 +94,7 @@ def _check_arrays(images: Sequence[Any], spacing_mm: SpacingMm) -> None:
             "scans and supports all as arrays, or make each array a fewmed.Scan with its affine"
         )
 
-
+# %% ../../../nbs/jobs/scans/segment.ipynb #7afc1eb3
 @dataclass(frozen=True)
 class _Search:
     """How to look for scans like the supports."""
@@ -150,7 +148,7 @@ def _input_paths(
         paths += [Path(support.image.name), Path(support.labels.name)]
     return paths
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #5ad880a4
+# %% ../../../nbs/jobs/scans/segment.ipynb #6a202e87
 def _outputs(
     case: Case, frames: Sequence[Scan], segmenter: Segmenter, structures: Sequence[Structure]
 ) -> Outputs:
@@ -190,7 +188,7 @@ def _outputs(
     }
     return Outputs(files, item)
 
-
+# %% ../../../nbs/jobs/scans/segment.ipynb #2003f266
 @lru_cache(maxsize=1)
 def _loaded_once(
     fitted: Path, written_ns: int, options: MethodOptions
@@ -229,7 +227,7 @@ def _segmented(
     )
     return prefetched(lambda case: reader.read(case.source), compute, todo)
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #7ce45930
+# %% ../../../nbs/jobs/scans/segment.ipynb #26c2939a
 def _described(support: Support, with_paths: bool) -> Row:
     about: Row = {}
     if with_paths:
@@ -266,7 +264,7 @@ def _write_dicom_seg(folder: OutputFolder, case: Case) -> None:
     labels = only_frame(read_mask(folder, item, grid))
     folder.rebuild(f"{case.name}_seg.dcm", dicom_seg_bytes(labels, series, structures_in(item)))
 
-
+# %% ../../../nbs/jobs/scans/segment.ipynb #0780689a
 def _record_stages(folder: OutputFolder, finished: Collection[str]) -> None:
     """Say in `run.json` which stage of the method gave each structure of each scan."""
     stages = {

@@ -61,7 +61,7 @@ def greedy_cover(
         found.append((best, float(gains[best])))
     return found
 
-# %% ../../../nbs/jobs/scans/suggest.ipynb #1cc49789
+# %% ../../../nbs/jobs/scans/suggest.ipynb #c062ab49
 @dataclass(repr=False)
 class Suggestions(Result):
     """Scans in the order to label them; `coverage` counts the ones before too."""
@@ -72,7 +72,7 @@ class Suggestions(Result):
     def notes(self) -> list[str]:
         if not self.files:
             return (
-                ["Correct these masks, and run `fewmed segment` again with --use-edits."]
+                ["Correct these masks, and run `fewmed segment` again with `use_edits=True`."]
                 if self.rows
                 else []
             )
@@ -93,7 +93,7 @@ def _after_run(path: Path, count: int) -> Suggestions:
 def _is_run(path: StrPath | Scan) -> bool:
     return not isinstance(path, Scan) and written_by(as_path(path) / "volumes.csv") == "segment"
 
-
+# %% ../../../nbs/jobs/scans/suggest.ipynb #f6f84ccf
 def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
     view = view_of(
         scan, np.unique(np.linspace(0, scan.shape[0] - 1, SLICES).round().astype(int)).tolist()

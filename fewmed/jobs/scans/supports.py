@@ -28,7 +28,7 @@ from ...scans.scan import Array, Scan, label_counts
 from ...scans.sources import Source, support_source
 from ...scans.structures import Structure, match_structures, parse_label_table
 
-# %% ../../../nbs/jobs/scans/supports.ipynb #3924cea5
+# %% ../../../nbs/jobs/scans/supports.ipynb #366ebafe
 ScanLike = StrPath | Scan | Array
 Pair = tuple[ScanLike, ScanLike]
 Slices = str | Sequence[int] | None
@@ -70,7 +70,7 @@ def read_label_table(path: StrPath) -> list[Structure]:
             raise ValueError(f"{row['where']}: label {value} is described twice")
     return [structure for value, structure in structures.items() if value]
 
-
+# %% ../../../nbs/jobs/scans/supports.ipynb #f0aa070b
 def _labelled_frames(
     frames: Sequence[Scan], labellings: Sequence[Labelling]
 ) -> list[tuple[Scan, Labelling]]:
@@ -95,7 +95,7 @@ def _stated_slices(labelled_slices: Slices | Sequence[Slices], count: int) -> li
     listed = as_list(labelled_slices)
     if listed and isinstance(listed[0], Integral):  # one list of numbers
         listed = [listed]
-    stated = _one_each(listed, count, "--labelled-slices")
+    stated = _one_each(listed, count, "`labelled_slices`")
     return [None if isinstance(own, str) and own == "auto" else own for own in stated]
 
 
@@ -126,7 +126,7 @@ def _as_noted(support: Support, renumbered: Scan, note: Note) -> list[Support]:
     }
     return supports_by_structure(image, renumbered, known, axes.pop())
 
-
+# %% ../../../nbs/jobs/scans/supports.ipynb #6315358c
 def read_supports(
     pairs: Sequence[Pair | Support],
     labelled_slices: Slices | Sequence[Slices] = (),
@@ -136,7 +136,7 @@ def read_supports(
 ) -> Supports:
     """`labelled_slices` and `label_tables` have one entry for each support, or one for all."""
     stated = _stated_slices(labelled_slices, len(pairs))
-    tables = _one_each(label_tables, len(pairs), "--label-table")
+    tables = _one_each(label_tables, len(pairs), "`label_tables`")
     found, named, notes, images = [], [], [], []
     for index, (pair, slices, table) in enumerate(zip(pairs, stated, tables)):
         given, labels = (pair.image, pair.labels) if isinstance(pair, Support) else pair
@@ -167,7 +167,7 @@ def read_supports(
         not s.name for own in named for s in own.structures
     ):
         raise ValueError(
-            "some supports name their structures and others only number them; add --label-table"
+            "some supports name their structures and others only number them; add `label_tables`"
         )
 
     maps, structures = match_structures([(own.flat(), own.structures) for own in named])
@@ -180,6 +180,6 @@ def read_supports(
     if not any(map(_has_blank_slice, supports)):
         log.info(
             "Masks may run past a structure's ends. It helps to name a blank slice beyond "
-            "each end in --labelled-slices."
+            "each end in `labelled_slices`."
         )
     return Supports(supports, coloured([s for s in structures if s.value in values]), images)

@@ -31,18 +31,18 @@ from ...training.loop import Method
 from ...training.settings import import_class
 from ...training.state import State, state_hash
 
-# %% ../../../nbs/jobs/scans/train.ipynb #021995c9
+# %% ../../../nbs/jobs/scans/train.ipynb #21db3ce3
 def _held_out(
     data: Dataset, setting: int | None, held_out: Sequence[int], cases: Sequence[str]
 ) -> list[int]:
     if setting not in (None, 1, 2) or (setting == 1 and held_out):
         raise ValueError(
-            "--setting is 1 (all slices) or 2 (none that shows a --held-out structure)"
+            "`setting` is 1 (all slices) or 2 (none that shows a structure of `held_out`)"
         )
     if setting == 2 and not held_out:
         groups = " or ".join(",".join(map(str, group)) for group in data.groups)
         raise ValueError(
-            "setting 2 needs --held-out, the label values to hide"
+            "setting 2 needs `held_out`, the label values to hide"
             + (f": {groups}" if groups else "")
         )
     if held_out and (missing := [case for case in cases if case not in data.labels]):
@@ -82,7 +82,7 @@ def training_scans(
     if unseen:
         raise ValueError(f"{data.folder}: no training scan has the held-out label {min(unseen)}")
 
-
+# %% ../../../nbs/jobs/scans/train.ipynb #af66d19c
 def _files(data: Dataset, cases: Sequence[str], problems: Mapping[str, str]) -> list[Row]:
     """What became of each file in the data set's folder."""
     rows = [
@@ -122,7 +122,7 @@ class _OwnMethod:
     def model(self) -> State:
         return {"kind": "method", "trained_on": self.trained_on, "model": self.inner.model()}
 
-
+# %% ../../../nbs/jobs/scans/train.ipynb #abc9ecf2
 @KimSettings.listed_in
 def train(
     data: StrPath | Dataset,
@@ -168,7 +168,7 @@ def train(
         raise ValueError(f"{dataset.folder}: fold {fold} leaves no scan to train on")
     hidden = _held_out(dataset, setting, held_out, cases)
     if own and (hidden or start):
-        raise ValueError("--held-out and --start belong to ALPNet; drop them, or --method")
+        raise ValueError("`held_out` and `start` belong to ALPNet; drop them, or `method`")
     earlier = (
         load_alpnet(existing(start), settings.meta if ":" in settings.meta else None)
         if start

@@ -34,7 +34,7 @@ from ...scans.scan import Scan
 from ...scans.sources import find_scans
 from ...scans.structures import Structure, with_unnamed
 
-# %% ../../../nbs/jobs/scans/volumes.ipynb #5b96ee80
+# %% ../../../nbs/jobs/scans/volumes.ipynb #f833e16b
 DOUBTFUL = 0.7  # a confidence under this is worth a look
 SHOWN_ROWS = 24
 COLUMNS = [
@@ -75,7 +75,7 @@ def structures_in(item: Row) -> list[Structure]:
         stored_structures(item), (int(value) for frame in item["measured"] for value in frame)
     )
 
-
+# %% ../../../nbs/jobs/scans/volumes.ipynb #1d4b9b21
 @dataclass(repr=False)
 class Segmentation(CohortResult):
     """The rows of `volumes.csv`, the most doubtful scans first, with the `masks`."""
@@ -128,7 +128,7 @@ class Segmentation(CohortResult):
         if hard := self._always_doubtful():
             notes.append(
                 f"Every mask of {_some(hard)} is doubtful, so the labels given are not enough for that. "
-                f"Correct {next_to_correct(self.rows, 1)[0]['scan']}, and run again with --use-edits."
+                f"Correct {next_to_correct(self.rows, 1)[0]['scan']}, and run again with `use_edits=True`."
             )
         if cut_off := dict.fromkeys(row["scan"] for row in self.rows if row["touches_edge"]):
             notes.append(

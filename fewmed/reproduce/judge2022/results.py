@@ -46,7 +46,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #66532e84
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #94c4b243
 RECIPE = "our recipe"
 
 
@@ -64,7 +64,7 @@ def arm_groups(study: Study) -> dict[str, list[Job]]:
         RECIPE: [
             echo_job(study, "teacher", f, seed)
             for f in fractions(study)
-            for seed in seeds(study, f)[:2]
+            for seed in seeds(study, f)[:3]
         ]
     }
 
@@ -141,7 +141,7 @@ def _seeds_picture(rows: Sequence[Row]) -> Figure:
     add_legend(figure, ax.get_lines(), 6)
     return figure
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #24c689a0
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #af7816a1
 def _figure2(study: Study) -> Report:
     rows, few = labelled_rows(study, arm_groups(study)), fractions(study)[0]
 
@@ -181,7 +181,15 @@ def _figure2(study: Study) -> Report:
         add_legend(figure, ax.get_lines(), 6)
         return figure
 
-    answer = "These are each arm's Dice and invalid maps, from a few labels to all."
+    fewest, most = (
+        100 * total(where(rows, fraction=f, method="baseline"), "dice") for f in (few, 1)
+    )
+    best_arm = max(100 * total(where(rows, fraction=few, method=arm), "dice") for arm in PAPER_ARMS)
+    ours = 100 * total(where(rows, fraction=few, method=RECIPE), "dice")
+    answer = (
+        f"The baseline's Dice rises from {fewest:.1f} with {few:.0%} of the labels to {most:.1f} with all. "
+        f"With the fewest, the paper's best arm reaches {best_arm:.1f}, and our recipe {ours:.1f}."
+    )
     caption = (
         "Dice and anatomically invalid maps on the test frames, against the share of training "
         "frames that have labels. The bars at the fewest "
@@ -190,7 +198,7 @@ def _figure2(study: Study) -> Report:
     )
     return Report(rows, f"{answer}\n\n{_arm_table(rows)}", picture, caption)
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #1d3d53b6
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #7a505c7b
 FAULT_WORDS = {
     "holes_in": "hole",
     "disconnectivity": "stray piece",
@@ -223,7 +231,7 @@ def _draw_map(
 def _shown_jobs(study: Study) -> list[Job]:
     return [echo_job(study, arm, fractions(study)[0], 0) for arm in PAPER_ARMS[:3]]
 
-
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #a752cf8f
 def _figure1b(study: Study) -> Report:
     maps = [[mask_from(text) for text in study.result(job)["masks"]] for job in _shown_jobs(study)]
     chosen = sorted(range(len(maps[0])), key=lambda i: check_anatomy(maps[0][i]).valid)[:4]

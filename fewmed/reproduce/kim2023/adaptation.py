@@ -76,7 +76,7 @@ COLUMNS = (
     "learner's own parameters had moved from their start."
 )
 
-# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #b7601210
+# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #5cefd88f
 def _gains_picture(rows: Sequence[Row]) -> Figure:
     figure = new_figure(2.2)
     ax = figure.add_subplot(xlabel="Dice with adapting, less Dice without (points)")
@@ -118,7 +118,7 @@ def _adaptation(study: Study) -> Report:
         caption,
     )
 
-
+# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #3dd57eec
 def _tuning(study: Study) -> Report:
     tried, rates = study.result(rates_job(study))["rows"], []
     for rate in RATES:

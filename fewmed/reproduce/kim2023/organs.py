@@ -30,7 +30,7 @@ from ..study import Job, Study
 from ...scans.intensity import intensity_curve
 from ...scans.scan import Mask, Scan, bounding_box
 
-# %% ../../../nbs/reproduce/kim2023/organs.ipynb #fb5d5630
+# %% ../../../nbs/reproduce/kim2023/organs.ipynb #ce3a280e
 FOUND_COLOUR, TRUE_COLOUR = COLOURS[4], "#00e5ff"
 
 
@@ -56,7 +56,7 @@ def _panel(ax: Axes, scan: Scan, index: int, true: Mask, found: Mask | None, tit
     ax.set_title(title)
     ax.set_axis_off()
 
-
+# %% ../../../nbs/reproduce/kim2023/organs.ipynb #5a4cbd04
 def _organ_picture(name: str, study: Study) -> Figure:
     if (value := {title: value for value, title in study.scans.names.items()}.get(name)) is None:
         raise ValueError(f"{study.scans.folder}: has no structure called '{name}'")

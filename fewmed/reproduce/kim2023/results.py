@@ -106,7 +106,7 @@ def organ_scores(rows: Sequence[Row]) -> Row:
     ]
     return {**organs, "mean": 100 * mean_score(rows), "SD over folds": float(np.std(folds))}
 
-# %% ../../../nbs/reproduce/kim2023/results.ipynb #bc6d0bd3
+# %% ../../../nbs/reproduce/kim2023/results.ipynb #0dec49aa
 SETTINGS = {
     1: "In setting 1 the test organs appear in training, without their labels.",
     2: "In setting 2 no training slice shows the test organs.",
@@ -170,7 +170,7 @@ def _headline_table(compared: Comparison, study: Study) -> Report:
         rows, text, caption, {f"{name}, published": mean for name, mean in published.items()}
     )
 
-
+# %% ../../../nbs/reproduce/kim2023/results.ipynb #dbc443c6
 def _ablation_table(compared: Comparison, study: Study) -> Report:
     rows, lines = compared.rows(study), []
     for name in compared.methods:

@@ -158,7 +158,7 @@ def train_and_score(study: Study, job: Job) -> Row:
     inner = {name: np.round(run.series(name), 7) for name in ADAPTATION_FACTS}
     return facts | {"rows": rows, "masks": masks, "inner": inner, "unseen": unseen}
 
-# %% ../../../nbs/reproduce/kim2023/runs.ipynb #1f851684
+# %% ../../../nbs/reproduce/kim2023/runs.ipynb #d44e84f4
 _STEP_CORE_SECONDS = {"smoke": 0.1, "cpu": 0.17, "paper": 7}
 _SEEDS = {"smoke": 1, "cpu": 3, "paper": 3}
 LARGER_BACKBONE, LARGER_STEPS = "resnet50", 4  # times the profile's
@@ -189,7 +189,7 @@ class Place:
         seed = f"-seed{self.seed}" if self.seed else ""
         return ("larger-" if self.larger else "") + f"fold{self.fold}{group}{seed}"
 
-
+# %% ../../../nbs/reproduce/kim2023/runs.ipynb #239bd272
 def kim_job(
     study: Study,
     name: str,

@@ -28,7 +28,7 @@ from fewmed.reproduce.report import (
 from ..study import Job, Study
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #133b1c91
+# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #68cd284b
 POOR_DICE = 0.5
 PENALTY = 3e-5  # on the squared weights, since some signs say nearly the same
 
@@ -75,7 +75,7 @@ def held_out_rows(study: Study) -> list[Row]:
         held_out += [row | {"confidence": confidence_of(row, weights[row["kind"]])} for row in own]
     return held_out
 
-
+# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #28d043ef
 def _judged(rows: Sequence[Row]) -> Row:
     dice, confidence = (np.array([row[key] for row in rows]) for key in ("dice", "confidence"))
     poor = dice < POOR_DICE

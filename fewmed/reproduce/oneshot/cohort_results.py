@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['CORRECTED_COHORTS', 'CORRECTED_FOLDS', 'CHOICES', 'COHORT_RESULTS']
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #c057fcda
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #f07f3a0a
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 
 import cv2
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from ...drawing.overlays import colours_of, overlay
@@ -22,6 +24,7 @@ from .calibration import held_out_rows
 from .cohort_runs import TEACHERS, WHOLE, cohort_jobs, hung_pair
 from .cohorts import CHOSEN_ON, COHORTS, ants_jobs, cohort_names
 from fewmed.reproduce.report import (
+    CREDITS,
     Experiment,
     Report,
     labelled_rows,
@@ -81,34 +84,58 @@ def _ablation(study: Study, name: str) -> Row:
         variants[rows[0]["stage"]] = variants[WHOLE]
     return {"cohort": COHORTS[name].title, **variants}
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #ae311f7e
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #979c07da
+def _draw_case(study: Study, name: str, kind: str, ax: Axes) -> float:
+    """Draw a cohort's `"median"` or `"worst"` case, and return its Dice."""
+    results = [study.result(job)["shown"][kind] for job in cohort_jobs(study, name)]
+    ranked = sorted(results, key=lambda own: own["dice"])
+    shown = ranked[0 if kind == "worst" else len(ranked) // 2]
+    image, truth = hung_pair(COHORTS[name].fold(study, 0)[0], shown["case"])
+    found, true = mask_from(shown["mask"]), truth.voxels[shown["slice"]]
+    box = bounding_box((found > 0) | (true > 0), margin=max(true.shape) // 10)
+    plane = intensity_curve(image)(image.pixels[shown["slice"]])
+    picture = overlay(
+        plane[box], found[box], colours_of(list(label_counts(truth.voxels))), fill=0.3
+    )
+    outlined = cv2.resize(
+        true[box].astype(np.uint16), picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
+    )
+    picture[cv2.morphologyEx(outlined, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
+    ax.imshow(picture)
+    ax.set_axis_off()
+    return float(shown["dice"])
+
+
 def _draw_cases(study: Study, figure: SubFigure) -> None:
     names = cohort_names(study)
     for name, column in zip(names, figure.subplots(2, len(names), squeeze=False).T):
-        results = [study.result(job)["shown"] for job in cohort_jobs(study, name)]
-        data = COHORTS[name].fold(study, 0)[0]
         for kind, ax in zip(("median", "worst"), column):
-            ranked = sorted((own[kind] for own in results), key=lambda own: own["dice"])
-            shown = ranked[0 if kind == "worst" else len(ranked) // 2]
-            image, truth = hung_pair(data, shown["case"])
-            found, true = mask_from(shown["mask"]), truth.voxels[shown["slice"]]
-            box = bounding_box((found > 0) | (true > 0), margin=max(true.shape) // 10)
-            plane = intensity_curve(image)(image.pixels[shown["slice"]])
-            picture = overlay(
-                plane[box], found[box], colours_of(list(label_counts(truth.voxels))), fill=0.3
-            )
-            outlined = cv2.resize(
-                true[box].astype(np.uint16),
-                picture.shape[1::-1],
-                interpolation=cv2.INTER_NEAREST_EXACT,
-            )
-            picture[cv2.morphologyEx(outlined, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
-            ax.imshow(picture)
             title = COHORTS[name].title.replace(", ", ",\n") + "\n" if kind == "median" else ""
-            ax.set_title(f"{title}{kind}: {100 * shown['dice']:.0f}")
-            ax.set_axis_off()
+            ax.set_title(f"{title}{kind}: {100 * _draw_case(study, name, kind, ax):.0f}")
 
 
+def _gallery_names(study: Study) -> list[str]:
+    return [
+        name for name in cohort_names(study) if name != "brain"
+    ]  # too many colours for so small a picture
+
+
+def _gallery(study: Study) -> Report:
+    def picture() -> Figure:
+        figure, names = new_figure(4.3, columns=2), _gallery_names(study)
+        for name, ax in zip(names, figure.subplots(2, 3).flat):
+            ax.set_title(
+                f"{COHORTS[name].title}: Dice {100 * _draw_case(study, name, 'median', ax):.0f}"
+            )
+        credits = " ".join(CREDITS[COHORTS[name].data] for name in names)
+        figure.supxlabel(textwrap.fill(credits, 190), fontsize=4.5, color="0.3")
+        return figure
+
+    text = "This is what one labelled case gives: each cohort's median result, with one set of defaults."
+    caption = "fewmed's masks are in colour, and the experts' outlines in white. The Dice is of the whole case."
+    return Report(text=text, picture=picture, caption=caption)
+
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #98ebf9fb
 def _picture(study: Study) -> Figure:
     figure = new_figure(5.6, columns=2)
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(3, 2.6)).flat
@@ -162,7 +189,7 @@ def _jobs(study: Study) -> list[Job]:
     kinds = (cohort_jobs, ants_jobs, _small_pool_jobs)
     return [job for name in cohort_names(study) for kind in kinds for job in kind(study, name)]
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #9495a880
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #fc1259ee
 CORRECTED_COHORTS, CORRECTED_FOLDS = ("heart", "hippocampus", "fetal", "cells"), 1
 CHOICES = ("least sure", "first")
 
@@ -206,6 +233,11 @@ def _corrected_report(study: Study) -> Report:
 
 COHORT_RESULTS: dict[str, Experiment] = {
     "oneshot_cohorts": Experiment("Any anatomy from one labelled case", _report, _jobs),
+    "oneshot_gallery": Experiment(
+        "A typical mask of each cohort",
+        _gallery,
+        lambda study: [job for name in _gallery_names(study) for job in cohort_jobs(study, name)],
+    ),
     "oneshot_suggest": Experiment(
         "Which cases are worth correcting?",
         _corrected_report,

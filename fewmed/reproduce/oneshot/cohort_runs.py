@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WHOLE', 'TEACHERS', 'SIGNS', 'hung_pair', 'confidence_of', 'cohort_jobs']
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #6ff7d636
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #2bbd68e8
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,13 +25,13 @@ from ...oneshot.encoders import DEFAULT_ENCODER
 from ...oneshot.proposing import MATCHING, STUDENT
 from ...oneshot.segmenter import DESIGN, Findings, OneShotSegmenter
 from ...oneshot.snapping import SNAPPER
-from ...oneshot.student import STUDENT_ENCODER
 from .cohorts import COHORTS
 from ..report import mask_text
 from ..study import Job, Study
 from ...scans.axes import turn_like
 from ...scans.scan import Array, LazyScans, Scan
 from ...training.devices import hardware
+from ...training.resnet import RESNET
 
 # %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #a4ea9c51
 WHOLE, TEACHERS = "all stages", "without the student"
@@ -145,7 +145,7 @@ def confidence_of(row: Row, weights: dict[str, float] | None = None) -> float:
     """From a stored row's signs."""
     return 0.0 if row["empty"] else float(estimated_dice(row, weights or WEIGHTS[row["kind"]]))
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #6708d89e
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #fa0722e8
 def _work(study: Study, job: Job) -> Row:
     started, options, cohort = time.monotonic(), job.options, COHORTS[job.options["cohort"]]
     data, fold = cohort.fold(study, options["fold"], options["pool"])
@@ -175,7 +175,7 @@ def _work(study: Study, job: Job) -> Row:
     models = {
         DEFAULT_ENCODER: segmenter.guided,
         SNAPPER: snapped,
-        STUDENT_ENCODER: segmenter.student,
+        RESNET: segmenter.student,
     }
     return {
         "rows": rows,

@@ -27,7 +27,7 @@ from ..study import Job, Study
 from ...scans.scan import Scan
 from ...training.devices import hardware
 
-# %% ../../../nbs/reproduce/oneshot/runs.ipynb #0a904eaf
+# %% ../../../nbs/reproduce/oneshot/runs.ipynb #1f81a7a9
 def _pair(study: Study, case: str) -> tuple[Scan, Scan]:
     return (image := study.scans.image(case)), study.scans.truth(case, image)
 
@@ -70,7 +70,7 @@ def _few_slices(study: Study, job: Job, segmenter: MatchingSegmenter) -> Iterato
     )
     return _scored(study, job, segmenter, [Support(support.image, support.labels, slices, axis=0)])
 
-
+# %% ../../../nbs/reproduce/oneshot/runs.ipynb #db7198ef
 _KINDS = {"protocol": _protocol, "slices": _few_slices}
 
 
