@@ -66,7 +66,9 @@ def races(folder: Path) -> Iterator[Race]:
         ("cpu", "ResNet-18", STEPS),
         ("paper", "ResNet-101", 1 if ON_CPU else STEPS),
     ]:
-        baseline, proposed = (_steps(_few_shot(profile, **own), count) for own in (PLAIN, {"meta": "bm-kfo"}))
+        baseline, proposed = (
+            _steps(_few_shot(profile, **own), count) for own in (PLAIN, {"meta": "bm-kfo"})
+        )
         about = f"{count} steps, {network}"
         for name, tuned, own in [
             ("ALPNet", baseline, PLAIN),

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat
 
 from ..judge2022.settings import JudgeSettings
 
-# %% ../../nbs/echo/settings.ipynb #e1c07eab
+# %% ../../nbs/echo/settings.ipynb #c65d1e4a
 _TEACHER: dict[str, Any] = {
     "network": "unet",
     "size": 224,
@@ -25,6 +25,7 @@ _TEACHER: dict[str, Any] = {
     "unlabelled_weight": 0,
     "pretrain_steps": 0,
     "patience": 0,
+    "squeeze": 0.035,
     "validate_every": 250,
 }
 _TEACHER_PROFILES: dict[str, dict[str, Any]] = {
@@ -49,7 +50,7 @@ class EchoSettings(JudgeSettings):
     """Whether those labels count only when they pass the anatomical check."""
     ahd: NonNegativeFloat = 0
     """The weight of the average Hausdorff loss."""
-    # A run records this and `any_display` only when they are changed, and a run resumes only under
+    # A run records this, `squeeze` and `any_display` only when they are changed, and a run resumes only under
     # the same record.
     contact: Annotated[float, Field(ge=0, exclude_if=lambda weight: weight == 0.3)] = 0.3
     """The weight of the loss that keeps the wall's contact with the atrium short."""
@@ -58,10 +59,6 @@ class EchoSettings(JudgeSettings):
 
     squeeze: Annotated[float, Field(ge=0, le=0.1, exclude_if=lambda share: not share)] = 0
     """How far the ventricle's edge may be drawn inwards at random, as a share of the frame's side."""
-    wild: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
-    """Whether frames are also mirrored, bent further, and overlaid with clutter."""
-    blend: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
-    """Whether parts of a frame are swapped for those of another."""
     any_display: Annotated[bool, Field(exclude_if=lambda on: not on)] = False
     """Whether to train on dark, small, compressed, shallow and mirrored frames too, as the packaged
     model was.

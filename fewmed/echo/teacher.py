@@ -75,7 +75,7 @@ def contact_loss(probs: Tensor) -> Tensor:
     too_long = touching[:, 0].sum((1, 2)) > 0.06 * pair[:, 0].amax(1).sum(1)
     return ((touching * probs[:, MYO:]).sum((1, 2, 3)) * too_long).mean() / probs.shape[-1]
 
-# %% ../../nbs/echo/teacher.ipynb #dadbd765
+# %% ../../nbs/echo/teacher.ipynb #d3a06560
 MIRRORED_SHARE = 0.3
 
 
@@ -94,7 +94,7 @@ def student_views(
     """
     images, mirrored = frames[:, None] / 255, frames.new_zeros(len(frames), dtype=torch.bool)
     if s.augment:
-        images, soft_labels = moved(images, soft_labels, s.squeeze, s.wild, s.blend)
+        images, soft_labels = moved(images, soft_labels, s.squeeze)
         if s.any_display:
             images, soft_labels = shallower(images, soft_labels)
             images = repainted(images, soft_labels) if s.nonsense and whole_hearts else images

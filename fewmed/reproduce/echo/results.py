@@ -80,7 +80,7 @@ def _ablation(study: Study) -> Report:
         "Dice on CAMUS's validation frames, as parts are added.",
     )
 
-# %% ../../../nbs/reproduce/echo/results.ipynb #f2fc05eb
+# %% ../../../nbs/reproduce/echo/results.ipynb #bb725624
 def _checking_groups(study: Study) -> dict[str, list[Job]]:
     few = fractions(study)[0]
     return {
@@ -101,8 +101,10 @@ def _checking(study: Study) -> Report:
         {"pseudo-labels": own[0]["method"], **echo_scores(own)} for own in (checked, unchecked)
     ]
     text = (
-        f"Checking the pseudo-labels changes Dice by {interval(difference(checked, unchecked, 'dice'))} points, "
-        f"and the number of invalid maps by {interval(difference(checked, unchecked, 'invalid_strict'), 1)}.\n\n"
+        "Checking the pseudo-labels changes Dice by "
+        f"{interval(difference(checked, unchecked, 'dice'))} points, "
+        "and the number of invalid maps by "
+        f"{interval(difference(checked, unchecked, 'invalid_strict'), 1)}.\n\n"
         "A checked pseudo-label counts only if it passes the `strict` rules. Scores are on the validation "
         f"frames at {fractions(study)[0]:.0%} of the labels, before repair.\n\n{markdown_table(lines)}"
     )

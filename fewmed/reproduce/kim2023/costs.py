@@ -46,7 +46,7 @@ def convergence_step(losses: Sequence[float]) -> int:
     smooth = np.convolve(losses, np.ones(window) / window, "valid")
     return int(np.argmax(smooth <= 1.05 * smooth[-1])) + window
 
-# %% ../../../nbs/reproduce/kim2023/costs.ipynb #e83693c3
+# %% ../../../nbs/reproduce/kim2023/costs.ipynb #389647d6
 def _peak_memory_mb(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) / 2**20
@@ -60,6 +60,8 @@ def _peak_memory_mb(device: torch.device) -> float:
 
 
 def _cost(study: Study, job: Job) -> Row:
+    trained(study, warm_up := replace(job, settings={**job.settings, "steps": 1}))
+    shutil.rmtree(study.model(warm_up))
     shutil.rmtree(study.model(job), ignore_errors=True)  # a resumed run would hide its peak memory
     (run, facts), device = trained(study, job), choose_device(study.device)
     memory_mb, step_s = _peak_memory_mb(device), facts["seconds"] / facts["steps"]
@@ -93,7 +95,7 @@ def cost_rows(study: Study) -> list[Row]:
         study, {name: [cost_job(study, variant)] for name, variant in COSTS.items()}
     )
 
-# %% ../../../nbs/reproduce/kim2023/costs.ipynb #44220775
+# %% ../../../nbs/reproduce/kim2023/costs.ipynb #efaec143
 TITLES = {
     "memory_mb": "peak memory (MB)",
     "step_ms": "ms a training step",
@@ -119,7 +121,7 @@ def _cost_table(study: Study) -> Report:
     text = (
         f"With BM-KFO and AHD, a step takes {step:.1f} times as long as the baseline's, and "
         f"{memory:.1f} times the memory.\n\n"
-        "Each row is one run. Times include start-up, and memory is the GPU's, or else the process's. "
+        "Each row is one run, after a warm-up. Memory is the GPU's, or else the process's. "
         "The paper's own table is not in its text, so we cannot quote it.\n\n"
     )
     table = markdown_table(

@@ -94,7 +94,7 @@ def _comparison(study: Study) -> Report:
         rows, f"{answer}{text}{markdown_table(lines)}\n{published}", caption, dict(best.values())
     )
 
-# %% ../../../nbs/reproduce/oneshot/results.ipynb #d0e7ba6a
+# %% ../../../nbs/reproduce/oneshot/results.ipynb #57cf0805
 def _ablation_groups(study: Study) -> dict[str, list[Job]]:
     jobs = partial(oneshot_jobs, study, kind="protocol", folds=CHOSEN_ON)
     return {
@@ -144,7 +144,8 @@ def _steps(groups: dict[str, list[Job]], against: str, about: str, study: Study)
     ]
     first, last = lines[0], lines[-1]
     text = (
-        f'From "{first["method"]}" to "{last["method"]}", Dice goes from {first["mean"]:.1f} to {last["mean"]:.1f}.\n\n'
+        f'From "{first["method"]}" to "{last["method"]}", '
+        f"Dice goes from {first['mean']:.1f} to {last['mean']:.1f}.\n\n"
         f"The table gives Dice in percent on whole scans, {about}\n\n{markdown_table(lines)}"
     )
     return dice_report(rows, text, "Dice on CHAOS's whole scans.")
