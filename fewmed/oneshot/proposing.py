@@ -7,7 +7,7 @@ __all__ = ['MATCHING', 'REGISTRATION', 'STUDENT', 'MAX_ATLASES', 'TRIAL_SCANS', 
            'Proposals', 'atlas_of', 'whole_supports', 'whole_atlases', 'cohort_stability', 'StableTeachers',
            'Components', 'suits_quick_look', 'careful_indices', 'careful_part', 'GuidedTeachers']
 
-# %% ../../nbs/oneshot/proposing.ipynb #636514b8
+# %% ../../nbs/oneshot/proposing.ipynb #b8020edf
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,10 +18,12 @@ from torch import Tensor
 from ..fewshot.support import Support
 from ..folders.files import progress
 from .atlas import Atlas, carry_labels, stability
+from .colours import colours_tell, recoloured, softened
 from .guiding import Guide, guided_classes
 from .matching_segmenter import MatchingSegmenter
 from .poses import in_all_poses, lies_turned, turned
 from .student import FEATURES
+from .teaching import strongest_classes
 from .view import View, check_learnable, view_of
 from .volume import Volume
 from .voting import class_dice, vote
@@ -162,7 +164,7 @@ def careful_part(pool: Sequence[Scan]) -> Sequence[Scan]:
     chosen = careful_indices(len(pool))
     return LazyScans(lambda index: pool[chosen[index]], len(chosen))
 
-# %% ../../nbs/oneshot/proposing.ipynb #aa68b453
+# %% ../../nbs/oneshot/proposing.ipynb #e30d7022
 @dataclass(frozen=True)
 class GuidedTeachers:
     matching: MatchingSegmenter
@@ -170,6 +172,7 @@ class GuidedTeachers:
     guides: list[dict[int, Guide]]  # each atlas by its quarter turns
     with_turns: bool
     quick: bool  # whether a quick look at a scan will do
+    by_colour: bool  # whether each picture's own colours mend its masks
 
     @classmethod
     def fit(
@@ -194,7 +197,10 @@ class GuidedTeachers:
                 upright = atlas.image.holding(features.rot90(-quarters, (2, 3)))
                 by_turn[quarters] = Guide(atlas.image, atlas.classes, upright)
             guides.append(by_turn)
-        return cls(matching, components, guides, with_turns, quick)
+        by_colour = bool(guides) and all(
+            colours_tell(own[0].image, own[0].classes, len(matching.values)) for own in guides
+        )
+        return cls(matching, components, guides, with_turns, quick, by_colour)
 
     def _scaled(self, components: Volume) -> Volume:
         return components.holding(components.values / self.components.deviation)
@@ -203,6 +209,12 @@ class GuidedTeachers:
         """As the student takes them."""
         view = view_of(scan)
         return self._scaled(Volume.of(view).holding(self.components(self.matching.features(view))))
+
+    def _recoloured(self, classes: Tensor, image: Volume) -> Tensor:
+        parts = self.matching.matcher.traits.parts
+        return strongest_classes(
+            recoloured(softened(classes, image, len(parts)), image), image.shape, parts
+        )[0]
 
     def matched(self, scan: Scan) -> Tensor:
         """Matching's classes alone, on the scan's fine view."""
@@ -225,6 +237,8 @@ class GuidedTeachers:
                 [guided_classes(guide, by_turn) for by_turn in reversed(self.guides)]
             )
             classes[REGISTRATION] = vote(found, torch.ones(1))
+        if self.by_colour:
+            classes = {name: self._recoloured(own, image) for name, own in classes.items()}
         scaled = self._scaled(guide.features)
         signs = {"fit": match.evidence.fit}
         return Proposals(
@@ -246,6 +260,7 @@ class GuidedTeachers:
             "guides": guides,
             "with_turns": self.with_turns,
             "quick": self.quick,
+            "by_colour": self.by_colour,
         }
 
     @classmethod
@@ -263,4 +278,5 @@ class GuidedTeachers:
             guides,
             state["with_turns"],
             state.get("quick", False),
+            state.get("by_colour", False),
         )

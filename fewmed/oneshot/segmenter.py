@@ -6,7 +6,7 @@
 __all__ = ['DESIGN', 'LEAST_POOL', 'MAX_STABLE_STRUCTURES', 'NEAR_PERFECT', 'FIRST_STEPS', 'STEPS_PER_SCAN', 'MAX_STEPS', 'DOUBT',
            'PICTURE_DOUBT', 'Findings', 'OneShotSegmenter']
 
-# %% ../../nbs/oneshot/segmenter.ipynb #3bc8de50
+# %% ../../nbs/oneshot/segmenter.ipynb #ea1db7f4
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -20,6 +20,7 @@ from ..fewshot.support import Support
 from ..folders.files import Row, progress
 from .atlas import STABLE, THICK_OR_CT_MARGIN, Atlas
 from .choosing import Decision, decide, dice_on_support, handicaps
+from .colours import recoloured
 from .confidence import UNLIKE_FACTOR, WEIGHTS, estimated_dice, mask_signs
 from .encoders import DEFAULT_ENCODER
 from .matching_segmenter import MatchingSegmenter
@@ -71,7 +72,7 @@ def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-# %% ../../nbs/oneshot/segmenter.ipynb #6e96a964
+# %% ../../nbs/oneshot/segmenter.ipynb #ba96e872
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
@@ -223,6 +224,8 @@ class OneShotSegmenter(Segmenter):
             chances = self.student.probabilities(
                 Sight.of(found.image, found.features, self.student.plan)
             )
+            if self.guided and self.guided.by_colour:
+                chances = recoloured(chances, found.image)
             classes, sureness = strongest_classes(chances, found.image.shape, self.parts)
             found = replace(found, classes=found.classes | {STUDENT: classes})
         return self.weigh(found, sureness)
