@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 import fewmed
-from fewmed.cli.main import app
+from fewmed.cli.main import app  # type: ignore[attr-defined]
 
 GROUPS = {
     "Scans and pictures": r"jobs\.(scans|volumes)|scans\.",

@@ -31,6 +31,7 @@ PAGES = [
     if BLOCK.search(path.read_text())
 ]
 PAGES.remove(ROOT / "docs/developing.md")  # its commands edit the repository itself
+pytestmark = pytest.mark.slow
 SHAPE = (8, 64, 64)
 
 

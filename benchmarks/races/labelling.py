@@ -26,7 +26,7 @@ def _prompts() -> Iterator[Race]:
     draft, slices = fewmed.Draft(image), EncodedSlices(image, None)
     box = columns.start, rows.start, columns.stop, rows.stop
     draft.add("liver", index, box=box)
-    row, column = np.argwhere(draft.voxels[index])[0]
+    row, column = np.argwhere(draft.voxels[index])[0].tolist()
     steps = {
         "a box": partial(draft.add, "liver", index, box=box),
         "a click": partial(draft.add, "liver", index, point=(column, row - 2)),

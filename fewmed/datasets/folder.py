@@ -22,7 +22,7 @@ from ..scans.labels import read_labels
 from ..scans.scan import Scan
 from ..scans.sources import Found, Source, find_scans
 
-# %% ../../nbs/datasets/folder.ipynb #9bafb5e5
+# %% ../../nbs/datasets/folder.ipynb #10b6d25a
 @dataclass(frozen=True)
 class Fold:
     support: str
@@ -30,7 +30,7 @@ class Fold:
     pool: tuple[str, ...]
 
     @classmethod
-    def of(cls, cases: Sequence[str], support: str, queries: Sequence[str]) -> "Fold":
+    def of(cls, cases: Sequence[str], support: str, queries: Sequence[str]) -> Fold:
         pool = tuple(case for case in cases if case != support and case not in queries)
         return cls(support, tuple(queries), pool)
 
@@ -39,13 +39,15 @@ def block_folds(labelled: Sequence[str], cases: Sequence[str]) -> tuple[Fold, ..
     """Five folds of the `labelled` cases, or one a case if there are fewer; none for one case."""
     if len(labelled) < 2:
         return ()
-    blocks = np.array_split(np.arange(len(labelled)), min(5, len(labelled)))
+    blocks = [
+        own.tolist() for own in np.array_split(np.arange(len(labelled)), min(5, len(labelled)))
+    ]
     return tuple(
         Fold.of(cases, labelled[(block[-1] + 1) % len(labelled)], [labelled[i] for i in block])
         for block in blocks
     )
 
-# %% ../../nbs/datasets/folder.ipynb #dd06a5dd
+# %% ../../nbs/datasets/folder.ipynb #22202d3a
 @dataclass(frozen=True)
 class Dataset:
     """Scans by case; `names` is empty when every label value counts."""
@@ -79,7 +81,7 @@ class Dataset:
             return labels
         return labels.holding(labels.voxels * np.isin(labels.voxels, list(self.names)))
 
-    def only(self, values: Sequence[int]) -> "Dataset":
+    def only(self, values: Sequence[int]) -> Dataset:
         """The same scans, as if only these structures had been labelled."""
         return replace(
             self, names={value: self.names.get(value, f"label {value}") for value in values}
@@ -108,7 +110,7 @@ class Dataset:
         files += self.labels.items()
         return fingerprint([(case, fingerprint(path.read_bytes())) for case, path in files])
 
-# %% ../../nbs/datasets/folder.ipynb #8bc6e16b
+# %% ../../nbs/datasets/folder.ipynb #ce4f0a02
 def _described(data: Dataset, path: Path) -> Dataset:
     about, cases = read_json(path), list(data.images)
     try:
@@ -136,7 +138,7 @@ def _described(data: Dataset, path: Path) -> Dataset:
         groups=groups or data.groups,
     )
 
-# %% ../../nbs/datasets/folder.ipynb #dc772d41
+# %% ../../nbs/datasets/folder.ipynb #789bb615
 _DERIVED = re.compile("fgmask|superpix", re.I)  # what SSL-ALPNet stores beside its scans
 
 

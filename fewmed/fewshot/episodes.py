@@ -17,7 +17,7 @@ from torch import Tensor
 from ..scans.scan import Array, Mask
 from ..training.augment import Augmentation, augment
 
-# %% ../../nbs/fewshot/episodes.ipynb #d605ff67
+# %% ../../nbs/fewshot/episodes.ipynb #69940669
 STRIDE = 8
 MAX_DRAWS, MAX_SECOND_VIEWS = 100, 10
 
@@ -41,7 +41,7 @@ def _visible(masks: Tensor) -> Tensor:
     ]
     return centres.flatten(2).any(2).all(1)
 
-# %% ../../nbs/fewshot/episodes.ipynb #870dd2ce
+# %% ../../nbs/fewshot/episodes.ipynb #9aa92b32
 def second_views(
     images: Tensor, masks: Tensor, ranges: Augmentation, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ def second_views(
             break
     return views
 
-# %% ../../nbs/fewshot/episodes.ipynb #dcfbe6f1
+# %% ../../nbs/fewshot/episodes.ipynb #63457abc
 @dataclass(frozen=True)
 class Episode:
     """Support, query and, for a meta-learner, the support's second view, in that order."""
@@ -100,7 +100,7 @@ class Episodes:
     def _candidates(
         self, count: int, rng: np.random.Generator, generator: torch.Generator
     ) -> list[Episode]:
-        sources = rng.choice(self.usable, count)
+        sources: Array = rng.choice(self.usable, count)
         chosen = np.array(
             [np.resize(rng.permutation(self.choices[s]), self.tasks) for s in sources], np.int16
         )

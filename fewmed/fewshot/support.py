@@ -83,7 +83,7 @@ class Support:
     def values(self) -> list[int]:
         return list(label_counts(self.known_labels()))
 
-    def turned(self, turn: Turn) -> "Support":
+    def turned(self, turn: Turn) -> Support:
         axis = turn.order.index(self.slice_axis)
         last = self.image.shape[self.slice_axis] - 1
         slices = self.slices and tuple(

@@ -39,7 +39,7 @@ def unpacked(rows: Tensor, classes: int, width: int) -> Tensor:
     probs.scatter_(1, (codes // classes).long(), 1 - share)
     return probs.scatter_(1, (codes % classes).long(), share)
 
-# %% ../../nbs/judge2022/critic.ipynb #7da4e728
+# %% ../../nbs/judge2022/critic.ipynb #f23bd976
 class ReplayBuffer:
     """First in, first out, for probabilities of one `(K, H, W)` shape with W even and K up to 16."""
 
@@ -60,7 +60,7 @@ class ReplayBuffer:
         rare, common = sorted([np.flatnonzero(~valid), np.flatnonzero(valid)], key=len)
         if rare.size:
             taken = np.column_stack([rare, rng.choice(common, rare.size)]).ravel()[: self.capacity]
-            places = (self.added + np.arange(len(taken))) % self.capacity
+            places: Array = (self.added + np.arange(len(taken))) % self.capacity
             self.store[places] = packed(probs[taken])
             self.valid[places] = torch.from_numpy(valid[taken]).to(self.valid)
             self.added += len(taken)
@@ -71,7 +71,9 @@ class ReplayBuffer:
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """`count` predictions and verdicts; none repeats unless the buffer holds fewer."""
-        places = np.resize(rng.choice(len(self), min(count, len(self)), replace=False), count)
+        places: Array = np.resize(
+            rng.choice(len(self), min(count, len(self)), replace=False), count
+        )
         return unpacked(self.store[places], self.classes, self.width), self.valid[places]
 
     def state_dict(self) -> State:

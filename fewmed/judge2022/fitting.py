@@ -23,7 +23,7 @@ from ..scans.scan import Array
 from ..training.accelerate import Accelerator, Optimiser
 from ..training.state import State
 
-# %% ../../nbs/judge2022/fitting.ipynb #dceba223
+# %% ../../nbs/judge2022/fitting.ipynb #95ee5e80
 @dataclass(frozen=True)
 class TrainingFrames:
     """`uint8` arrays `(N, S, S)`; the pool and the validation set may be empty.
@@ -52,7 +52,7 @@ def batch_indices(count: int, size: int, number: int, seed: Sequence[int]) -> Ar
     return np.concatenate(
         [
             np.random.default_rng([*seed, p]).permutation(count)[offsets[passes == p]]
-            for p in np.unique(passes)
+            for p in np.unique(passes).tolist()
         ]
     )
 
@@ -95,7 +95,7 @@ def validation_scores(
     dice = 2 * (pred & true).sum((2, 3)) / (pred.sum((2, 3)) + true.sum((2, 3)))
     return float(dice.nanmean().nan_to_num()), float(verdicts(constraint, maps).mean())
 
-# %% ../../nbs/judge2022/fitting.ipynb #1dab379a
+# %% ../../nbs/judge2022/fitting.ipynb #d8887975
 class Fitting:
     """The base of both trainers. `judged` is the network that is validated and kept."""
 

@@ -19,7 +19,7 @@ from .proposing import MATCHING, REGISTRATION, STUDENT
 from .voting import class_dice, class_sizes
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/choosing.ipynb #4028f366
+# %% ../../nbs/oneshot/choosing.ipynb #15e46e5e
 GOOD_ON_SUPPORT = 0.92  # the Dice under which matching is handicapped
 POOR_ON_SUPPORT = 0.85  # and under which registration takes its place
 SURE = 0.9  # a student's probability above which it is not outvoted
@@ -47,7 +47,7 @@ def dice_on_support(matched: Tensor, true: Tensor, count: int) -> Array:
             own[true != true.roll(1, axis)].numpy() for own in (true, true.roll(1, axis))
         )
         np.add.at(borders, (np.append(first, second), np.append(second, first)), 1)
-    across = np.minimum(dice[:, None], np.append(1, dice))  # the background first
+    across = np.minimum(dice[:, None], np.insert(dice, 0, 1))  # the background first
     return np.asarray(np.average(across, axis=1, weights=borders[1:] + 1e-9))
 
 

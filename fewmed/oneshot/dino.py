@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DINO', 'PATCH_PX', 'BLOCKS', 'HEADS', 'Dino']
 
-# %% ../../nbs/oneshot/dino.ipynb #4337afc3
+# %% ../../nbs/oneshot/dino.ipynb #e06fa347
 import math
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..training.weights import Weights, attend
 
-# %% ../../nbs/oneshot/dino.ipynb #354495f0
+# %% ../../nbs/oneshot/dino.ipynb #66249403
 DINO = "timm/vit_small_patch14_dinov2.lvd142m"
 PATCH_PX, BLOCKS, HEADS = 14, 12, 6
 
@@ -51,4 +51,4 @@ class Dino:
                 "mlp.fc2", F.gelu(block.linear("mlp.fc1", block.norm("norm2", x)))
             )
             x = x.addcmul(block["ls2.gamma"], thought)
-        return weights.norm("norm", x[:, 1:]).unflatten(1, grid)
+        return weights.norm("norm", x[:, 1:]).view(patches.shape)

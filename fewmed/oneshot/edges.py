@@ -19,7 +19,7 @@ from .traits import Traits
 from .view import View
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/edges.ipynb #3cc07bea
+# %% ../../nbs/oneshot/edges.ipynb #9a6154d3
 THRESHOLD = 0.40  # a refined score above this belongs to the structure
 SNAP_WEIGHT = 0.08  # of SAM 2's logits, against scores from 0 to 1
 GUIDE_BONUS = 0.02  # gives back what the filter's blur takes
@@ -35,7 +35,7 @@ class Refined:
     quality: Tensor  # (K,): SAM 2's own estimate of its IoU
     disputed: Tensor  # bool (n, 128, 128): where the two differ
 
-# %% ../../nbs/oneshot/edges.ipynb #15a0d716
+# %% ../../nbs/oneshot/edges.ipynb #a5ab5014
 def enlarged(scores: Tensor) -> Tensor:
     return F.interpolate(scores, (LOGITS_PX, LOGITS_PX), mode="bilinear")
 
@@ -60,7 +60,7 @@ def refine(
     for k, snaps in enumerate(traits.snapped):
         if guide and not (snaps and snapper):
             _guide(fine[:, k].numpy(), view.images, traits.windows[k])
-    snapped = np.flatnonzero(traits.snapped)
+    snapped: Array = np.flatnonzero(traits.snapped)
     shared, covered, trusted = torch.zeros(3, len(traits.snapped))
     disputed = torch.zeros(len(fine), LOGITS_PX, LOGITS_PX, dtype=torch.bool)
     if snapper and snapped.size:

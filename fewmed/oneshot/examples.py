@@ -19,7 +19,7 @@ from .ridge import KernelRidge
 from .view import AIR_LEVEL, View
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/examples.ipynb #2d93ab61
+# %% ../../nbs/oneshot/examples.ipynb #663f8ede
 NEAR_SHARE = 0.36  # of the examples: background beside a structure
 FAR_SHARE = 0.24  # any other background
 PLACE_WEIGHT = 0.3  # of a patch's row and column, beside a feature of length 1
@@ -33,7 +33,7 @@ def with_places(patches: Tensor) -> Tensor:
         [patches, PLACE_WEIGHT * torch.stack(torch.meshgrid(axes, indexing="ij"), -1)], -1
     )
 
-# %% ../../nbs/oneshot/examples.ipynb #ed916ec6
+# %% ../../nbs/oneshot/examples.ipynb #86ac68c1
 def in_body(view: View, features: Tensor) -> Tensor:
     """Which patches of `features` `(n, rows, columns, C)` are not mostly air."""
     lit = F.adaptive_avg_pool2d(
@@ -54,14 +54,14 @@ def patch_shares(classes: Array, count: int, grid: Sequence[int]) -> Tensor:
         1,
     )
 
-# %% ../../nbs/oneshot/examples.ipynb #7a6598b0
+# %% ../../nbs/oneshot/examples.ipynb #da0200da
 @dataclass(frozen=True)
 class Examples:
     features: Tensor  # (N, C)
     shares: Tensor  # (N, K); NaN where the structure is not known
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         return cls(
             torch.cat([part.features for part in parts]), torch.cat([part.shares for part in parts])
         )
@@ -95,7 +95,7 @@ def draw_examples(
     parts = [*[(1 - NEAR_SHARE - FAR_SHARE) / structures] * structures, FAR_SHARE, NEAR_SHARE]
     keys = rng.random(len(groups))  # a patch keeps its luck when others come or go
     members = [np.flatnonzero(groups == index) for index in range(len(parts))]
-    chosen = np.concatenate(
+    chosen: Array = np.concatenate(
         [own[keys[own].argsort()[: max(1, int(count * part))]] for own, part in zip(members, parts)]
     )
     return Examples(

@@ -37,7 +37,7 @@ class Guide:
     classes: Tensor
     features: Volume
 
-    def cropped(self, box: tuple[slice, ...]) -> "Guide":
+    def cropped(self, box: tuple[slice, ...]) -> Guide:
         return replace(self, image=self.image.cropped(box), classes=self.classes[box])
 
     def channels(self, step_mm: float, structures: Tensor, contrast: float, masks: float) -> Volume:

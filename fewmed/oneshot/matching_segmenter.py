@@ -44,7 +44,7 @@ from ..scans.scan import Scan
 from ..training.devices import choose_device
 from ..training.state import State
 
-# %% ../../nbs/oneshot/matching_segmenter.ipynb #789a9dc7
+# %% ../../nbs/oneshot/matching_segmenter.ipynb #f4af7785
 COLOUR_WEIGHT = 0.87  # of each of a patch's red, green and blue, beside a feature of length 1
 FAMILIAR_PATCHES = 3000  # kept from the supports, to tell a scan that is unlike them
 
@@ -119,7 +119,7 @@ class MatchingSegmenter(Segmenter):
             given.append(draw_examples(own, shares[-1], each, rng))
             body = own[in_body(view, own)][:, : -2 if view.colours is None else -5]
             familiar.append(
-                body[rng.permutation(len(body))[: FAMILIAR_PATCHES // (1 + len(supports))]]
+                body[rng.permutation(len(body))[: FAMILIAR_PATCHES // (1 + len(supports))].tolist()]
             )
         self.familiar = torch.cat(familiar).float()
 

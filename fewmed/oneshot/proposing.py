@@ -116,7 +116,7 @@ class StableTeachers:
         }
 
     @classmethod
-    def from_state(cls, state: State, count: int) -> "StableTeachers":
+    def from_state(cls, state: State, count: int) -> StableTeachers:
         return cls(
             [Atlas(_volume_from(image), classes) for image, classes in state["atlases"]],
             count,
@@ -131,7 +131,7 @@ class Components:
     deviation: float  # of the components together
 
     @classmethod
-    def of(cls, features: Sequence[Tensor]) -> "Components":
+    def of(cls, features: Sequence[Tensor]) -> Components:
         rows = [own[..., :-2].flatten(0, 2) for own in features]
         sample = torch.cat([own[:: len(own) // 1500 + 1] for own in rows]).float().cpu()
         variances, axes = torch.linalg.eigh(torch.cov(sample.T))
@@ -181,7 +181,7 @@ class GuidedTeachers:
         supports: Sequence[Support],
         pool: Sequence[Scan],
         quick: bool = False,
-    ) -> "GuidedTeachers":
+    ) -> GuidedTeachers:
         with_turns = supports[0].slices is None and lies_turned(
             supports[0], pool, matching.encoder, quick
         )
@@ -264,7 +264,7 @@ class GuidedTeachers:
         }
 
     @classmethod
-    def from_state(cls, state: State, matching: MatchingSegmenter) -> "GuidedTeachers":
+    def from_state(cls, state: State, matching: MatchingSegmenter) -> GuidedTeachers:
         matching.load_state_dict(state["matching"])
         guides = []
         for stored, classes, features in state["guides"]:

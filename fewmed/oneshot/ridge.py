@@ -27,7 +27,7 @@ class KernelRidge:
     gamma: float
 
     @classmethod
-    def fit(cls, centres: Tensor, targets: Tensor, *, gamma: float, ridge: float) -> "KernelRidge":
+    def fit(cls, centres: Tensor, targets: Tensor, *, gamma: float, ridge: float) -> KernelRidge:
         gram = gaussian_kernel(centres, centres, gamma)
         gram.diagonal().add_(ridge)
         return cls(centres, torch.cholesky_solve(targets, torch.linalg.cholesky(gram)), gamma)

@@ -66,7 +66,7 @@ class Sight:
     features: Volume | None
 
     @classmethod
-    def of(cls, image: Volume, features: Volume | None, plan: Plan) -> "Sight":
+    def of(cls, image: Volume, features: Volume | None, plan: Plan) -> Sight:
         return cls(image.resized(plan.shape_of(image)), features)
 
     def slab(self, axis: int, index: int) -> Tensor:

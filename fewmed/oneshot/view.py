@@ -18,7 +18,7 @@ from ..scans.intensity import IntensityCurve, intensity_curve
 from ..scans.resample import resized
 from ..scans.scan import Array, Scan, bounding_box
 
-# %% ../../nbs/oneshot/view.ipynb #f92ca703
+# %% ../../nbs/oneshot/view.ipynb #32dc8a9c
 AIR_LEVEL = 0.08
 VIEW_PIXELS = 256 * 256
 SLICES_PER_WIDTH = 80
@@ -47,7 +47,7 @@ class View:
     def field_mm2(self) -> float:
         return float(self.images[0].size * self.pixel_mm**2)
 
-    def thinned(self) -> "View":
+    def thinned(self) -> View:
         """Every other slice."""
         return replace(
             self, images=self.images[::2], slices=self.slices[::2], slice_mm=2 * self.slice_mm
@@ -71,7 +71,7 @@ class View:
                 plane[:] = np.append(0, shown + 1)[largest]
         return classes
 
-    def moved_to(self, other: "View", classes: Array) -> Array:
+    def moved_to(self, other: View, classes: Array) -> Array:
         """Classes of this view as classes of another view of the same scan."""
         places = np.interp(self.slices, other.slices, np.arange(len(other.slices)))
         onto = replace(
@@ -101,7 +101,7 @@ class View:
                 best = np.maximum(best, depth)
         return labels
 
-# %% ../../nbs/oneshot/view.ipynb #edd4bf82
+# %% ../../nbs/oneshot/view.ipynb #fa885dde
 def _depth(mask: Array) -> Array:
     """Signed distance to the outline, positive inside, which interpolates shapes well."""
     inside, outside = (cv2.distanceTransform(np.uint8(m), cv2.DIST_L2, 3) for m in (mask, ~mask))
@@ -115,11 +115,11 @@ def check_learnable(classes: Sequence[Array], values: Sequence[int], name: str) 
     )
     if not counts.all():
         raise ValueError(
-            f"{name}: label {values[counts.argmin()]} is too small to learn, or lies outside "
+            f"{name}: label {values[int(counts.argmin())]} is too small to learn, or lies outside "
             "the body; remove it"
         )
 
-# %% ../../nbs/oneshot/view.ipynb #9c702b3c
+# %% ../../nbs/oneshot/view.ipynb #73e58e69
 def _body_box(scan: Scan, curve: IntensityCurve) -> tuple[slice, ...]:
     if scan.picture:  # what is dark in a picture need not be air
         return slice(None), slice(None)

@@ -43,7 +43,7 @@ class Volume:
     centre_mm: Array = field(default_factory=lambda: np.zeros(3))
 
     @classmethod
-    def of(cls, view: View) -> "Volume":
+    def of(cls, view: View) -> Volume:
         """A view's images. Pictures seldom have a true scale, so they all get the same area."""
         images = view.images[None] if view.colours is None else np.moveaxis(view.colours, -1, 0)
         step_mm = np.array([view.slice_mm, view.pixel_mm, view.pixel_mm])
@@ -63,11 +63,11 @@ class Volume:
     def pixel_mm(self) -> float:
         return float(self.step_mm[2])
 
-    def holding(self, values: Tensor) -> "Volume":
+    def holding(self, values: Tensor) -> Volume:
         """Other values, on any grid, that fill the same space."""
         return replace(self, values=values)
 
-    def blurred(self, sigma_mm: float | Array, shape: Sequence[int] | None = None) -> "Volume":
+    def blurred(self, sigma_mm: float | Array, shape: Sequence[int] | None = None) -> Volume:
         values, (depth, height, width) = self.values, shape or self.shape
         sigma = (sigma_mm / self.step_mm).round(2).tolist()
         if depth != self.shape[0] or (sigma[0] > 0.25 and depth > 1):
@@ -79,7 +79,7 @@ class Volume:
             values = values @ _gaussian_matrix(self.shape[2], width, sigma[2]).T
         return self.holding(values)
 
-    def resized(self, shape: Sequence[int]) -> "Volume":
+    def resized(self, shape: Sequence[int]) -> Volume:
         if tuple(shape) == self.shape:
             return self
         ratio = np.array(self.shape) / shape
@@ -92,7 +92,7 @@ class Volume:
         counts = np.round(self.extent_mm / np.maximum(self.step_mm, step_mm))
         return tuple(counts.clip(1).astype(int).tolist())
 
-    def coarsened(self, step_mm: float) -> "Volume":
+    def coarsened(self, step_mm: float) -> Volume:
         return self.resized(self.shape_at(step_mm))
 
     def points(self, shape: Sequence[int] | None = None) -> Tensor:
@@ -135,7 +135,7 @@ class Volume:
         high = np.ceil(middle + size_mm / self.step_mm / 2).clip(low + 1, self.shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high))
 
-    def cropped(self, box: Sequence[slice]) -> "Volume":
+    def cropped(self, box: Sequence[slice]) -> Volume:
         low, high = np.array([own.indices(n)[:2] for own, n in zip(box, self.shape)]).T
         centre_mm = self.centre_mm + (low + high) / 2 * self.step_mm - self.extent_mm / 2
         return Volume(self.values[:, *box], (high - low) * self.step_mm, centre_mm)

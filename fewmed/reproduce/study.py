@@ -36,7 +36,7 @@ class Job:
     data: str  # "scans" for CHAOS, "echo" for CAMUS, or the name of a folder in `cohorts`
     options: Mapping[str, Any] = field(compare=False)
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    after: "Job | None" = None
+    after: Job | None = None
     alone: bool = False  # it is timed, so nothing else may run beside it
     core_seconds: float = 0  # a rough cost on one CPU core
     seed: int = 0  # which repeat of its experiment it is

@@ -35,7 +35,7 @@ def steps_mm(spacing_mm: SpacingMm, dimensions: int, argument: str) -> Array:
     try:
         steps = np.array(1 if spacing_mm is None else spacing_mm, float)
         steps = np.broadcast_to(steps, dimensions)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"spacing_mm is {spacing_mm!r}, but {argument} needs one number, "
             f"or one for each of its {dimensions} axes"

@@ -14,7 +14,7 @@ import numpy as np
 
 from .scan import Array, Scan
 
-# %% ../../nbs/scans/axes.ipynb #1ae31a51
+# %% ../../nbs/scans/axes.ipynb #fc022dc3
 @dataclass(frozen=True)
 class Turn:
     """New axis `i` is old axis `order[i]`, reversed when `i` is in `flipped`."""
@@ -34,7 +34,7 @@ class Turn:
         return replace(scan, voxels=voxels, affine=affine, header=None, files=(), rgb=rgb)
 
     def undo(self, voxels: Array) -> Array:
-        return np.flip(voxels, self.flipped).transpose(np.argsort(self.order))
+        return np.flip(voxels, self.flipped).transpose(np.argsort(self.order).tolist())
 
 
 def turn_towards(scan: Scan, directions: Array, slice_axis: int | None = None) -> Turn:

@@ -7,7 +7,7 @@ __all__ = ['SEGMENTATIONS', 'Tags', 'IDENTIFIERS', 'LPS_TO_RAS', 'TIME_TAGS', 'B
            'is_image', 'frame_count', 'frame_tag', 'check_pixels', 'file_tags', 'frame_tags', 'Plane', 'plane_of',
            'stored_frames', 'rescaled', 'frame_values', 'Calibration', 'calibration_of']
 
-# %% ../../nbs/scans/dicom_files.ipynb #082a0592
+# %% ../../nbs/scans/dicom_files.ipynb #dbabba71
 import io
 import warnings
 from collections.abc import Iterator, Mapping
@@ -33,7 +33,7 @@ from .files import check_size, decoding
 from .scan import Array
 from .video import Video
 
-# %% ../../nbs/scans/dicom_files.ipynb #bb9879af
+# %% ../../nbs/scans/dicom_files.ipynb #1ef63746
 SEGMENTATIONS = (
     uid.SegmentationStorage,
     "1.2.840.10008.5.1.4.1.1.66.7",
@@ -102,7 +102,7 @@ def check_pixels(path: Path, header: pydicom.Dataset) -> None:
             if length < get_expected_length(header):
                 raise ValueError("its pixels stop short")
 
-# %% ../../nbs/scans/dicom_files.ipynb #bff811cd
+# %% ../../nbs/scans/dicom_files.ipynb #7f1d6f1c
 Tags = Mapping[str, Any]
 
 # Each tag, with the functional group in which an enhanced file keeps it.
@@ -196,7 +196,7 @@ def frame_tags(header: pydicom.Dataset, frame: int) -> dict[str, Any]:
     """Those that an enhanced file may state for each frame."""
     return {name: _plain(frame_tag(header, frame, group, name)) for name, group in _GROUPS.items()}
 
-# %% ../../nbs/scans/dicom_files.ipynb #55440fc2
+# %% ../../nbs/scans/dicom_files.ipynb #e13641be
 LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 
 
@@ -218,7 +218,7 @@ class Plane:
         normal = np.cross(self.column_step, self.row_step)
         return np.asarray(normal / (np.linalg.norm(normal) or 1))
 
-    def is_parallel(self, other: "Plane") -> bool:
+    def is_parallel(self, other: Plane) -> bool:
         steps = [[*own.row_step.tolist(), *own.column_step.tolist()] for own in (self, other)]
         return all(abs(ours - theirs) <= 1e-3 for ours, theirs in zip(*steps))
 
@@ -254,7 +254,7 @@ def plane_of(path: Path, tags: Tags, frame: int) -> Plane | None:
         tags,
     )
 
-# %% ../../nbs/scans/dicom_files.ipynb #a88ef61b
+# %% ../../nbs/scans/dicom_files.ipynb #857ed00d
 _PIXEL_TAGS = [
     *[
         "SamplesPerPixel",
@@ -303,7 +303,7 @@ def stored_frames(path: Path, header: pydicom.Dataset) -> Iterator[Array]:
         is_palette = header.PhotometricInterpretation == "PALETTE COLOR"
         yield apply_color_lut(frame, header)[..., :3] if is_palette else frame
 
-# %% ../../nbs/scans/dicom_files.ipynb #ab8144d8
+# %% ../../nbs/scans/dicom_files.ipynb #bed210c7
 def rescaled(stored: Array, tags: Tags) -> Array:
     """Whole numbers stay whole, in the smallest type that holds all that the file could store."""
     slope, intercept = (
@@ -313,7 +313,7 @@ def rescaled(stored: Array, tags: Tags) -> Array:
     if (slope, intercept) == (1, 0):
         return stored
     if slope % 1 or intercept % 1:
-        return (stored * np.float64(slope) + intercept).astype(np.float32)
+        return np.asarray(stored * np.float64(slope) + intercept, np.float32)
     lowest = -(2 ** (tags["BitsStored"] - 1)) if tags["PixelRepresentation"] else 0
     low, high = sorted(
         int(end * slope + intercept) for end in (lowest, lowest + 2 ** tags["BitsStored"] - 1)

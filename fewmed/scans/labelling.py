@@ -61,7 +61,7 @@ class Labelling:
     numbered: bool = True  # false where the file gave names only, so that the values mean nothing
 
     @classmethod
-    def of_map(cls, labels: Scan, table: Sequence[Structure] = ()) -> "Labelling":
+    def of_map(cls, labels: Scan, table: Sequence[Structure] = ()) -> Labelling:
         described = {structure.value: structure for structure in table}
         found = [described.get(value, Structure(value)) for value in label_counts(labels.voxels)]
         return cls(labels, [labels.voxels], found)
@@ -69,7 +69,7 @@ class Labelling:
     @classmethod
     def of_masks(
         cls, grid: Scan, masks: Iterable[tuple[Structure, Mask]], numbered: bool = True
-    ) -> "Labelling":
+    ) -> Labelling:
         layers: list[Array] = []
         structures = []
         for structure, mask in masks:

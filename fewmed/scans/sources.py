@@ -56,7 +56,7 @@ class Source:
     def read(self) -> Scan:
         return only_frame(self.frames())
 
-    def absolute(self) -> "Source":
+    def absolute(self) -> Source:
         """The same source for a process that works in another folder."""
         series = self.series
         if series:
@@ -71,7 +71,7 @@ class Found:
     sources: list[Source] = field(default_factory=list)
     passed_over: dict[Path, str] = field(default_factory=dict)
 
-    def extend(self, other: "Found") -> None:
+    def extend(self, other: Found) -> None:
         self.sources += other.sources
         self.passed_over |= other.passed_over
 

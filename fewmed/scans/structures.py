@@ -71,7 +71,7 @@ def parse_label_table(text: str, path: Path) -> list[Structure]:
             )
             red, green, blue = bytes(map(int, rgb))
             value = int(cells[0])
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             raise ValueError(
                 f'{path}, line {number}: expected ITK-SNAP\'s form, such as 1 255 0 0 1 1 1 "liver"'
             ) from None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOBILENET', 'Depthwise', 'Gate', 'Block', 'Stem', 'mobilenet_stages']
 
-# %% ../../nbs/training/mobilenet.ipynb #52ae9fb4
+# %% ../../nbs/training/mobilenet.ipynb #9d5b3e10
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -42,7 +42,7 @@ class Gate(nn.Module):
             self.conv_expand(F.relu(self.conv_reduce(x.mean((2, 3), keepdim=True))))
         )
 
-# %% ../../nbs/training/mobilenet.ipynb #4fdebc8a
+# %% ../../nbs/training/mobilenet.ipynb #ac2e6767
 class Block(nn.Module):
     def __init__(
         self, inputs: int, wide: int, outputs: int, kernel: int, stride: int, gate: int = 0
@@ -59,7 +59,7 @@ class Block(nn.Module):
         y: Tensor = self.activation(self.bn1(self.conv_pw(x)))
         y = self.se(self.activation(self.bn2(self.conv_dw(y))))
         y = self.bn3(self.conv_pwl(y))
-        return x + y if self.adds_input else y
+        return torch.add(x, y) if self.adds_input else y
 
 
 class Stem(nn.Module):
@@ -74,10 +74,10 @@ class Stem(nn.Module):
         x = F.hardswish(x)
         return torch.add(x, self.bn2(self.conv_pw(F.relu(self.bn1(self.conv_dw(x))))))
 
-# %% ../../nbs/training/mobilenet.ipynb #b62ae081
+# %% ../../nbs/training/mobilenet.ipynb #c9e5c759
 MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
 # Each block's inputs, wide channels, outputs, kernel, stride, and the channels of its gate.
-_BLOCKS = [
+_BLOCKS: list[list[tuple[int, ...]]] = [
     [(16, 64, 24, 3, 2), (24, 72, 24, 3, 1)],
     [(24, 72, 40, 5, 2, 24), (40, 120, 40, 5, 1, 32), (40, 120, 40, 5, 1, 32)],
     [(40, 240, 80, 3, 2), (80, 200, 80, 3, 1), (80, 184, 80, 3, 1), (80, 184, 80, 3, 1)],

@@ -31,7 +31,7 @@ class Weights:
     @classmethod
     def of(
         cls, name: str, device: torch.device, dtype: torch.dtype, exact: Collection[str] = ()
-    ) -> "Weights":
+    ) -> Weights:
         """A model by name or folder. The tensors named in `exact` stay in float32."""
         with decoding(path := model_folder(name) / MODEL_FILES[1], "a model's weights"):
             stored = load_file(path)
@@ -49,7 +49,7 @@ class Weights:
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self.tensors
 
-    def part(self, name: str) -> "Weights":
+    def part(self, name: str) -> Weights:
         return Weights(self.tensors, self.source, f"{self.prefix}{name}.")
 
     def layer(self, name: str) -> tuple[Tensor, Tensor]:

@@ -44,7 +44,7 @@ class Scene:
     layers: dict[str, Array]
     structures: Sequence[Structure]
     timeline: Timeline | None = None
-    support: "Scene | None" = None
+    support: Scene | None = None
     warnings: list[str] = field(default_factory=list)
 
     @cached_property

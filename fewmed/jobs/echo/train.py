@@ -231,7 +231,7 @@ def _code_name(function: Any) -> str:
     """Tells one constraint from another by its name and, where Python has it, its source."""
     try:
         return fingerprint(inspect.getsource(function))
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return str(getattr(function, "__qualname__", type(function).__qualname__))
 
 

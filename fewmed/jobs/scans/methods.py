@@ -168,7 +168,7 @@ class MethodOptions:
     device: str | None
     seed: int
 
-    def absolute(self) -> "MethodOptions":
+    def absolute(self) -> MethodOptions:
         """The same options for a process that works in another folder."""
         is_folder = self.encoder is not None and as_path(self.encoder).is_dir()
         return replace(

@@ -61,7 +61,7 @@ def greedy_cover(
         found.append((best, float(gains[best])))
     return found
 
-# %% ../../../nbs/jobs/scans/suggest.ipynb #c062ab49
+# %% ../../../nbs/jobs/scans/suggest.ipynb #7a5059a0
 @dataclass(repr=False)
 class Suggestions(Result):
     """Scans in the order to label them; `coverage` counts the ones before too."""
@@ -93,7 +93,7 @@ def _after_run(path: Path, count: int) -> Suggestions:
 def _is_run(path: StrPath | Scan) -> bool:
     return not isinstance(path, Scan) and written_by(as_path(path) / "volumes.csv") == "segment"
 
-# %% ../../../nbs/jobs/scans/suggest.ipynb #f6f84ccf
+# %% ../../../nbs/jobs/scans/suggest.ipynb #8f912621
 def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
     view = view_of(
         scan, np.unique(np.linspace(0, scan.shape[0] - 1, SLICES).round().astype(int)).tolist()
@@ -101,7 +101,7 @@ def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
     features = torch.stack([with_places(encoder(image)) for image in view.images])
     patches = features[in_body(view, features)]
     return torch.nn.functional.normalize(
-        patches[np.random.default_rng(0).permutation(len(patches))[:SAMPLE]]
+        patches[np.random.default_rng(0).permutation(len(patches))[:SAMPLE].tolist()]
     ).half()
 
 

@@ -45,7 +45,7 @@ def on_another_scanner(frame: Array) -> Array:
         greys = DISPLAYS[name].greys(greys).clip(0, 1)
     return np.asarray(np.round(255 * greys), np.uint8)
 
-# %% ../../../nbs/reproduce/echo/tuning.ipynb #c36f2e5f
+# %% ../../../nbs/reproduce/echo/tuning.ipynb #fe6ebc45
 def _write_data(study: Study, folder: Path, patients: int) -> None:
     """The test patients and a few labelled ones, as the other scanner shows them."""
     labelled = split_files(study, "val")
@@ -104,7 +104,7 @@ def _tune_and_score(study: Study, job: Job) -> Row:
         "hardware": hardware(model.device),
     }
 
-# %% ../../../nbs/reproduce/echo/tuning.ipynb #45acc95d
+# %% ../../../nbs/reproduce/echo/tuning.ipynb #90a614fd
 def _groups(study: Study) -> dict[str, list[Job]]:
     counts, steps = (
         ((0, 2, 5, 10), study.changes.get("steps", 250))
@@ -127,7 +127,7 @@ def _groups(study: Study) -> dict[str, list[Job]]:
 
 
 def _report(study: Study) -> Report:
-    rows, lines = labelled_rows(study, _groups(study)), []
+    rows, lines = labelled_rows(study, _groups(study)), list[Row]()
     for name in _groups(study):
         scores = model_scores(own := where(rows, method=name))
         gain = interval(difference(own, where(rows, method="packaged"), "dice")) if lines else ""

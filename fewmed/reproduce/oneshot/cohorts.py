@@ -16,7 +16,7 @@ from .ants import AntsSegmenter
 from ..study import Job, Study
 from ...scans.files import spread_evenly
 
-# %% ../../../nbs/reproduce/oneshot/cohorts.ipynb #264ba1e3
+# %% ../../../nbs/reproduce/oneshot/cohorts.ipynb #12069a61
 CHOSEN_ON = 3
 DEEP_BRAIN = (
     4,
@@ -82,7 +82,7 @@ def cohort_names(study: Study) -> list[str]:
     """Phantoms stand in for every cohort alike, so `smoke` runs just one."""
     return ["chaos"] if study.profile == "smoke" else list(COHORTS)
 
-# %% ../../../nbs/reproduce/oneshot/cohorts.ipynb #544f04c8
+# %% ../../../nbs/reproduce/oneshot/cohorts.ipynb #7a701d96
 def _ants_work(study: Study, job: Job) -> Row:
     started, cohort, index = time.monotonic(), COHORTS[job.options["cohort"]], job.options["fold"]
     data, fold = cohort.fold(study, index)
@@ -103,5 +103,5 @@ def ants_jobs(study: Study, name: str) -> list[Job]:
             core_seconds=60,
         )
         for fold in study.fold_numbers
-        if study.profile != "smoke"  # which must run without antspyx
+        if study.profile != "smoke"  # which must run without ANTs
     ]
