@@ -28,6 +28,7 @@ class Race:
     target: float | None = 2  # the speed ratio aimed for
     repeats: int = 3
     scale: float = 1
+    outcome: Callable[[], str] | None = None  # what the two made, once both have run
 
 
 def _seconds(work: Work) -> float:
@@ -81,7 +82,7 @@ def run(race: Race, device: torch.device) -> dict[str, object]:
     best, peer = min(zip(theirs, race.peers))
     return {
         "feature": race.feature,
-        "input": race.input,
+        "input": race.input + (f"; {race.outcome()}" if race.outcome else ""),
         "ms": round(1000 * ours, 2),
         "against": peer,
         "its ms": round(1000 * best * race.scale, 2),

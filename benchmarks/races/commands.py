@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 import numpy as np
 import peers
+from PIL import Image
 from timing import Race, Work, command, size
 
 from fewmed.datasets.echo_phantoms import apical_phantom, write_echo_phantoms
@@ -54,17 +55,14 @@ def _scan_commands(folder: Path) -> Iterator[Race]:
         [data / f"image_{n}.nii.gz" for n in range(2, 12)],
     )
     for count, options in [(1, []), (1, ["--fast"]), (10, ["--fast"])]:
-        # SSL-ALPNet encodes a support slice and a query slice again for each of the four organs.
-        peer = {
-            "two ResNet-101 passes, a quarter of SSL-ALPNet's": script("pass", *scans[:count] * 2)
-        }
+        peer = {"a script's ResNet-101 pass": script("pass", *scans[:count])}
         ours = _into(folder, "segment", *scans[:count], "--support", *support, *options)
         yield Race(
             f"`{' '.join(['segment', *options])}`, fitting included",
             f"{count} of 8 x 256 x 256",
             ours,
             peer,
-            0.5,
+            1 / 1.5,
             1,
         )
     masks = max(folder.glob("out*"), key=lambda path: path.stat().st_mtime)
@@ -89,6 +87,11 @@ def _scan_commands(folder: Path) -> Iterator[Race]:
 
 
 def _echo_commands(folder: Path) -> Iterator[Race]:
+    Image.fromarray(apical_phantom(0, 256)[0]).save(picture := folder / "frame.png")
+    floor = {"`import torch`": command("-c", "import torch")}
+    yield Race(
+        "`echo segment`", "one picture", _into(folder, "echo", "segment", picture), floor, 1 / 1.5
+    )
     for count in (3, 30, 300):
         frames, maps = map(
             np.stack, zip(*(apical_phantom(seed % 30, 256) for seed in range(count)))

@@ -1,18 +1,24 @@
 """Ten times the input, against ten times the time."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import av
 import cv2
 import numpy as np
 import pydicom
-from timing import Race, command
+from timing import Race, Work, command
 
+import fewmed
 from fewmed.datasets.echo_phantoms import apical_phantom
 from fewmed.datasets.phantoms import abdominal_phantom
+from fewmed.scans.scan import Scan
 from fewmed.scans.sources import find_scans
+from fewmed.scans.write import nifti_bytes
 from races.scans import write_series
 
 AT_MOST_TWELVE_TIMES = 10 / 12
@@ -30,6 +36,11 @@ def _write_exams(folder: Path, count: int, series: Path) -> Path:
     return folder
 
 
+def _listed_anew(listing: Work) -> None:
+    with TemporaryDirectory() as empty, patch.dict(os.environ, FEWMED_CACHE=empty):
+        listing()
+
+
 def _write_loop(path: Path, count: int) -> Path:
     squeezes = (1 - np.cos(np.linspace(0, 2 * np.pi, 25, endpoint=False))) / 2
     beat = [cv2.resize(apical_phantom(1, 256, own)[0], (640, 480)) for own in squeezes]
@@ -41,7 +52,61 @@ def _write_loop(path: Path, count: int) -> Path:
     return path
 
 
+def _as_ct(scan: Scan, repeats: int, path: Path) -> Path:
+    """A phantom in Hounsfield units, with each slice cut into several thinner ones."""
+    relative = scan.voxels / np.percentile(scan.voxels, 99.5)
+    voxels = (
+        np.where(relative < 0.1, -1000, 350 * relative - 130)
+        .astype(np.int16)
+        .repeat(repeats, axis=0)
+    )
+    path.write_bytes(nifti_bytes(Scan(voxels, scan.affine * [1 / repeats, 1, 1, 1])))
+    return path
+
+
+def _segmenting(folder: Path) -> Iterator[Race]:
+    (image, labels), other = (
+        abdominal_phantom(1, (12, 128, 128)),
+        abdominal_phantom(2, (60, 512, 512))[0],
+    )
+    (folder / "labels.nii.gz").write_bytes(nifti_bytes(labels))
+    support = "--support", _as_ct(image, 1, folder / "support.nii.gz"), folder / "labels.nii.gz"
+
+    def segment(path: Path, *options: str) -> Work:
+        return command(
+            "-m", "fewmed", "segment", path, *support, *options, "--out", path.with_suffix(".out")
+        )
+
+    long, short = (segment(_as_ct(other, n, folder / f"ct{n}.nii.gz")) for n in (10, 1))
+    yield Race(
+        "`fewmed segment` of a CT",
+        "600 x 512 x 512",
+        long,
+        {"a tenth of the input": short},
+        AT_MOST_TWELVE_TIMES,
+        1,
+        10,
+    )
+    frame = fewmed.read_scan(folder / "support.nii.gz")
+    for count in (10, 1):
+        (folder / f"cine{count}.nii.gz").write_bytes(
+            nifti_bytes(*(frame.holding(frame.voxels + n) for n in range(count)))
+        )
+    long, short = (segment(folder / f"cine{count}.nii.gz", "--fast") for count in (10, 1))
+    yield Race(
+        "`fewmed segment --fast` of a time series",
+        "10 of 12 x 128 x 128",
+        long,
+        {"a tenth of the input": short},
+        AT_MOST_TWELVE_TIMES,
+        1,
+        10,
+    )
+
+
 def races(folder: Path) -> Iterator[Race]:
+    os.environ["FEWMED_CACHE"] = str(folder / "cache")
+    yield from _segmenting(folder)
     series = write_series(abdominal_phantom(1, (3, 16, 16))[0], folder / "series")
     many, few = (
         partial(find_scans, _write_exams(folder / str(count), count, series))
@@ -53,8 +118,11 @@ def races(folder: Path) -> Iterator[Race]:
         many,
         {"a tenth of the input": few},
         AT_MOST_TWELVE_TIMES,
-        2,
+        1,
         10,
+    )
+    yield Race(
+        "listing them again", "2000", many, {"the first listing": partial(_listed_anew, many)}, 2, 1
     )
     long, short = (
         command(

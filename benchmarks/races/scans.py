@@ -101,6 +101,8 @@ def races(folder: Path) -> Iterator[Race]:
             about,
             partial(fewmed.read_scan, series),
             {"SimpleITK": partial(_itk_series, series)},
+            target=1,
+            repeats=7,
         )
         preparers = {
             "MONAI": partial(_monai_prepared, image),

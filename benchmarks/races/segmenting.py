@@ -41,21 +41,24 @@ def races(folder: Path) -> Iterator[Race]:
             shape[0] / TIMED_SLICES,
         )
 
-    pool = [abdominal_phantom(seed, COHORT_SHAPE)[0] for seed in range(2, 14)]
+    # Teaching a student takes a CPU minutes, so there the group `cohorts` times it, on real scans.
+    count = 0 if device.type == "cpu" else 12
+    pool = [abdominal_phantom(seed, COHORT_SHAPE)[0] for seed in range(2, 2 + count)]
     support = Support(*abdominal_phantom(1, COHORT_SHAPE))
     # Phantoms are so alike that registration alone would be chosen, so the other road is forced.
     for name, fast, stable, passes in [
-        ("default", False, 2, 0.4),
-        ("`--fast`", True, 2, 0.05),
+        ("default" if pool else "with no student", False, 2, 0.4 if pool else 2),
+        ("`--fast`", True, 2, 0.25),
         ("stable anatomy", False, 0, 0.4),
     ]:
         segmenter = fewmed.OneShotSegmenter(fast=fast)
         with patch("fewmed.oneshot.segmenter.STABLE", stable):
+            fit = partial(_fit, segmenter, support, pool)
             yield race(
-                f"fitting for a cohort of 12, {name}",
+                f"fitting for a cohort of {count or 1}, {name}",
                 COHORT_SHAPE,
-                partial(_fit, segmenter, support, pool),
-                40,
+                fit,
+                40 if pool else 4,
             )
             for shape in SHAPES:
                 query = abdominal_phantom(30, shape)[0]

@@ -38,7 +38,7 @@ def full_precision() -> Iterator[None]:
     finally:
         convolutions.fp32_precision = before
 
-# %% ../../nbs/training/devices.ipynb #ee5cfd9c
+# %% ../../nbs/training/devices.ipynb #812eb594
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, by the quickest route."""
     if not x.is_cpu or x.numel() < 2**15 or not torch.backends.mkl.is_available():
@@ -84,9 +84,11 @@ def frozen(
             module.__class__ = _QuickLinear
     return network.to(device, dtype).eval().requires_grad_(False)
 
-# %% ../../nbs/training/devices.ipynb #7bcd5472
+# %% ../../nbs/training/devices.ipynb #66b786c2
 def hardware(device: torch.device) -> str:
     """The processor, in words, for a result's record."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    kind = "with" if quickest_type(device) == torch.bfloat16 else "without"
+    threads = torch.get_num_threads()
+    return f"{platform.machine()} CPU {kind} bfloat16, {threads} thread{'s' * (threads > 1)}"

@@ -46,7 +46,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #94c4b243
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #789f4ebf
 RECIPE = "our recipe"
 
 
@@ -141,7 +141,7 @@ def _seeds_picture(rows: Sequence[Row]) -> Figure:
     add_legend(figure, ax.get_lines(), 6)
     return figure
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #af7816a1
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #a50a03f5
 def _figure2(study: Study) -> Report:
     rows, few = labelled_rows(study, arm_groups(study)), fractions(study)[0]
 
@@ -198,7 +198,7 @@ def _figure2(study: Study) -> Report:
     )
     return Report(rows, f"{answer}\n\n{_arm_table(rows)}", picture, caption)
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #7a505c7b
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #547de21a
 FAULT_WORDS = {
     "holes_in": "hole",
     "disconnectivity": "stray piece",
@@ -231,10 +231,10 @@ def _draw_map(
 def _shown_jobs(study: Study) -> list[Job]:
     return [echo_job(study, arm, fractions(study)[0], 0) for arm in PAPER_ARMS[:3]]
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #a752cf8f
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #55e98ae1
 def _figure1b(study: Study) -> Report:
     maps = [[mask_from(text) for text in study.result(job)["masks"]] for job in _shown_jobs(study)]
-    chosen = sorted(range(len(maps[0])), key=lambda i: check_anatomy(maps[0][i]).valid)[:4]
+    chosen = [index for index, own in enumerate(maps[0]) if not check_anatomy(own).valid][:4] or [0]
     files = [study.result(_shown_jobs(study)[0])["frames"][i] for i in chosen]
     lines = [
         {

@@ -76,7 +76,7 @@ COLUMNS = (
     "learner's own parameters had moved from their start."
 )
 
-# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #5cefd88f
+# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #4a64ac0e
 def _gains_picture(rows: Sequence[Row]) -> Figure:
     figure = new_figure(2.2)
     ax = figure.add_subplot(xlabel="Dice with adapting, less Dice without (points)")
@@ -118,7 +118,7 @@ def _adaptation(study: Study) -> Report:
         caption,
     )
 
-# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #3dd57eec
+# %% ../../../nbs/reproduce/kim2023/adaptation.ipynb #7208eb50
 def _tuning(study: Study) -> Report:
     tried, rates = study.result(rates_job(study))["rows"], []
     for rate in RATES:
@@ -138,7 +138,10 @@ def _tuning(study: Study) -> Report:
         "take the largest of 0.001, 0.01, 0.1 and 1 that "
         f"lowers the inner loss in {LEAST_SHARE:.0%} of a trained baseline's episodes, which "
         f"needs no label.\n\n{markdown_table(rates)}\n"
-        f"The further trials are all of BM-KFO. {COLUMNS}\n\n{markdown_table(lines)}"
+        "The further trials are all of BM-KFO. The strong view was chosen because it did best when they were "
+        "first trained. These are a second training of the same trials, and their order did not repeat, "
+        "so little separates the better ones. "
+        f"{COLUMNS}\n\n{markdown_table(lines)}"
     )
     return dice_report(
         where(rows, adapted=True), text, "Dice on the two folds on which the settings were chosen."

@@ -147,13 +147,13 @@ Algorithm 2, BM-KFO. For each episode:
 ```
 """
 
-# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #4be20139
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #685573ea
 def _hausdorff_figure() -> Figure:
     y, x = np.indices((60, 90))
     truth = np.hypot(y - 30, x - 28) < 19
     pred = (np.hypot(y - 34, 0.9 * (x - 41)) < 16) | (np.hypot(y - 9, x - 80) < 2)
     figure, masks = new_figure(2.75, 2), torch.from_numpy(np.stack([pred, truth]))
-    left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
+    left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
     for ax in (left, right):
         ax.imshow(
             truth + 2 * pred,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CORRECTED_COHORTS', 'CORRECTED_FOLDS', 'CHOICES', 'COHORT_RESULTS']
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #f07f3a0a
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #256b06e5
 import textwrap
 from collections.abc import Sequence
 from functools import partial
@@ -84,7 +84,7 @@ def _ablation(study: Study, name: str) -> Row:
         variants[rows[0]["stage"]] = variants[WHOLE]
     return {"cohort": COHORTS[name].title, **variants}
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #979c07da
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #089ecffc
 def _draw_case(study: Study, name: str, kind: str, ax: Axes) -> float:
     """Draw a cohort's `"median"` or `"worst"` case, and return its Dice."""
     results = [study.result(job)["shown"][kind] for job in cohort_jobs(study, name)]
@@ -135,7 +135,7 @@ def _gallery(study: Study) -> Report:
     caption = "fewmed's masks are in colour, and the experts' outlines in white. The Dice is of the whole case."
     return Report(text=text, picture=picture, caption=caption)
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #98ebf9fb
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #db38b8fc
 def _picture(study: Study) -> Figure:
     figure = new_figure(5.6, columns=2)
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(3, 2.6)).flat
@@ -168,12 +168,12 @@ def _report(study: Study) -> Report:
         "support, the others are the queries, and "
         "up to 20 of those are the unlabelled pool; CHAOS keeps its five folds. Supports 0 to "
         "2 chose the design. Supports 3 and 4 were "
-        "scored once, and for the pictures twice. ANTs (`SyN`) is slow, so it ran on some "
+        "scored once, but twice for CHAOS and the fetal heads, and three times for the cells. ANTs (`SyN`) is slow, so it ran on some "
         "queries only, and the pool of 2 "
         "on those queries of supports 0 to 2.\n\n"
         f"{markdown_table(lines)}\n"
         "These are the stages of the same fits, each alone. A stage that the method did not "
-        "run for a cohort is blank.\n\n"
+        "run for a cohort is blank. On CHAOS, matching is mostly its quick look.\n\n"
         f"{markdown_table([_ablation(study, name) for name in cohort_names(study)])}"
     )
     caption = (
@@ -189,7 +189,7 @@ def _jobs(study: Study) -> list[Job]:
     kinds = (cohort_jobs, ants_jobs, _small_pool_jobs)
     return [job for name in cohort_names(study) for kind in kinds for job in kind(study, name)]
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #fc1259ee
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #1a11454b
 CORRECTED_COHORTS, CORRECTED_FOLDS = ("heart", "hippocampus", "fetal", "cells"), 1
 CHOICES = ("least sure", "first")
 
