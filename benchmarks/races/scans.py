@@ -37,7 +37,8 @@ def _monai_prepared(image: Scan) -> object:
 
 
 def _torchio_prepared(image: Scan) -> object:
-    resampled = torchio.Resample(tuple(SPACING_MM[::-1].tolist()))(
+    depth, height, width = SPACING_MM.tolist()
+    resampled = torchio.Resample((width, height, depth))(
         torchio.ScalarImage(tensor=_clipped(image), affine=image.nifti_affine)
     )
     return torchio.CropOrPad((256, 256, resampled.shape[-1]))(resampled)

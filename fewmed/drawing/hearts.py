@@ -75,7 +75,7 @@ def heart_panel(
             cv2.arrowedLine(picture, ends[0], ends[1], colour, width, cv2.LINE_AA, tipLength=0.3)
     return captioned(picture, caption)
 
-# %% ../../nbs/drawing/hearts.ipynb #06febb53
+# %% ../../nbs/drawing/hearts.ipynb #0efb2166
 PHASE_MARKS = {"end-diastole": ("▲", (0, 114, 178)), "end-systole": ("▼", (213, 94, 0))}
 PLOT_MARGINS = 62, 30, 16, 42  # left, top, right and bottom, in pixels
 
@@ -121,7 +121,7 @@ def curve_panel(
     for start, end in zip(points, [*points[1:], points[-1]]):
         if np.isfinite(start).all():
             draw.circle(start.tolist(), 2, "dimgrey")
-        if np.isfinite([start, end]).all():
+        if np.isfinite(start + end).all():
             draw.line([*start, *end], "dimgrey", 2)
     for place, (frames, (name, (mark, colour))) in enumerate(zip(zip(*beats), PHASE_MARKS.items())):
         write((right - 240 + 125 * place, top - 6), f"{mark} {name}", fill=colour, anchor="ld")

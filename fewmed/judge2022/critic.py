@@ -39,7 +39,7 @@ def unpacked(rows: Tensor, classes: int, width: int) -> Tensor:
     probs.scatter_(1, (codes // classes).long(), 1 - share)
     return probs.scatter_(1, (codes % classes).long(), share)
 
-# %% ../../nbs/judge2022/critic.ipynb #f23bd976
+# %% ../../nbs/judge2022/critic.ipynb #adaf8273
 class ReplayBuffer:
     """First in, first out, for probabilities of one `(K, H, W)` shape with W even and K up to 16."""
 
@@ -60,13 +60,13 @@ class ReplayBuffer:
         rare, common = sorted([np.flatnonzero(~valid), np.flatnonzero(valid)], key=len)
         if rare.size:
             taken = np.column_stack([rare, rng.choice(common, rare.size)]).ravel()[: self.capacity]
-            places: Array = (self.added + np.arange(len(taken))) % self.capacity
+            places = (self.added + torch.arange(len(taken))) % self.capacity
             self.store[places] = packed(probs[taken])
             self.valid[places] = torch.from_numpy(valid[taken]).to(self.valid)
             self.added += len(taken)
         elif self.renews and len(self) and not valid.any():
             older = np.flatnonzero(self.valid[: len(self)].cpu().numpy() == 0)
-            places = rng.permutation(older)[: len(probs)]
+            places = torch.from_numpy(rng.permutation(older)[: len(probs)])
             self.store[places] = packed(probs)[: len(places)]
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

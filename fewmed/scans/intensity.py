@@ -12,7 +12,7 @@ import numpy as np
 
 from .scan import Array, Scan
 
-# %% ../../nbs/scans/intensity.ipynb #574337a7
+# %% ../../nbs/scans/intensity.ipynb #60c828e0
 CT_KNOTS_HU, CT_LEVELS = (-1000.0, -150.0, 250.0, 1500.0), (0.0, 0.12, 0.9, 1.0)
 SAMPLE_VOXELS = 2**21
 
@@ -43,7 +43,7 @@ def intensity_curve(scan: Scan) -> IntensityCurve:
         raise ValueError(f"{scan.name}: is blank, with the same value in every voxel")
     low, high = np.percentile(values, [0.5, 99.5]).tolist()
     if low == high:
-        low, high = values.min(), values.max()
+        low, high = float(values.min()), float(values.max())
     body = values[values > -500]
     if low < -500 and body.size and np.mean((body > -200) & (body < 300)) > 0.6:
         return IntensityCurve(CT_KNOTS_HU, CT_LEVELS)
