@@ -26,7 +26,9 @@ def chaos(shared):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_scores_agree_with_monai(ok, chaos, tmp_path):
+def test_scores_agree_with_monai(ok, chaos, tmp_path, monkeypatch):
+    # MONAI 1.6 is only imported if torch has this decorator, which its scores never use.
+    monkeypatch.setattr(torch.jit, "interface", lambda kind: kind, raising=False)
     from monai import metrics
 
     from fewmed.scans.write import nifti_bytes

@@ -189,7 +189,8 @@ def test_a_loop_shows_its_own_frames_and_the_numbers_of_the_table(project):
     viewer.handle({"type": "move", "cursor": [19, 0, 0]})
     row = loops.loc["long"]
     assert viewer.caption.startswith("long\necho, frame 19: ") and len(viewer.scene["curve"]) == 60
-    assert f"EF {row.ef_percent}%, EDV {row.edv_ml} ml" in viewer.caption
+    interval = f"90% interval {float(row.ef_low):.0f} to {float(row.ef_high):.0f}"
+    assert f"EF {row.ef_percent}% ({interval}), EDV {row.edv_ml} ml" in viewer.caption
     assert (
         " ".join(str(frame) for frame, phase in viewer.scene["marks"] if phase == "ES")
         == row.es_frames

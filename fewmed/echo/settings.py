@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat
 
 from ..judge2022.settings import JudgeSettings
 
-# %% ../../nbs/echo/settings.ipynb #c65d1e4a
+# %% ../../nbs/echo/settings.ipynb #6624c2a9
 _TEACHER: dict[str, Any] = {
     "network": "unet",
     "size": 224,
@@ -25,7 +25,6 @@ _TEACHER: dict[str, Any] = {
     "unlabelled_weight": 0,
     "pretrain_steps": 0,
     "patience": 0,
-    "squeeze": 0.035,
     "validate_every": 250,
 }
 _TEACHER_PROFILES: dict[str, dict[str, Any]] = {

@@ -30,13 +30,13 @@ from fewmed.reproduce.report import (
 )
 from ..study import Job, Study
 
-# %% ../../../nbs/reproduce/echo/results.ipynb #ba1542cb
+# %% ../../../nbs/reproduce/echo/results.ipynb #01f16fc1
 ABLATION: Mapping[str, Row] = {
     "U-Net, random weights": {"pretrained": False, "augment": False, "pseudo_weight": 0},
     "+ ImageNet weights": {"augment": False, "pseudo_weight": 0},
     "+ augmentation": {"pseudo_weight": 0},
-    "+ the teacher (the recipe)": {},
-    "recipe without squeezing": {"squeeze": 0},
+    "+ teacher, unchecked": {"checked_pseudo_labels": False},
+    "+ the check (the recipe)": {},
     "recipe + Hausdorff loss": {"ahd": 0.3},
     "recipe + discriminator": {
         "labelled_weight": 0.025,
@@ -49,7 +49,10 @@ ABLATION: Mapping[str, Row] = {
 
 def _ablation_groups(study: Study) -> dict[str, list[Job]]:
     return {
-        name: [echo_job(study, "teacher", fractions(study)[0], 0, f"part{i}", "val", **own)]
+        name: [
+            echo_job(study, "teacher", fractions(study)[0], seed, f"part{i}", "val", **own)
+            for seed in range(study.seeds or 1)
+        ]
         for i, (name, own) in enumerate(ABLATION.items())
     }
 
@@ -67,8 +70,8 @@ def _ablation(study: Study) -> Report:
     ]
     text = (
         f"Scores are on the validation frames at {fractions(study)[0]:.0%} of the labels, "
-        "before repair. All rows but the last have the contact loss. The intervals leave out "
-        f"chance in training. {experts_note(rows)}\n\n"
+        "before repair. All rows but the last have the contact loss. With one seed, the intervals "
+        f"leave out chance in training. {experts_note(rows)}\n\n"
     )
     first, last = (
         100 * total(own, "dice") for own in (where(rows, method=next(iter(ABLATION))), recipe)
@@ -80,44 +83,13 @@ def _ablation(study: Study) -> Report:
         "Dice on CAMUS's validation frames, as parts are added.",
     )
 
-# %% ../../../nbs/reproduce/echo/results.ipynb #bb725624
-def _checking_groups(study: Study) -> dict[str, list[Job]]:
-    few = fractions(study)[0]
-    return {
-        name: [
-            echo_job(
-                study, "teacher", few, seed, name, "val", checked_pseudo_labels=name == "checked"
-            )
-            for seed in seeds(study, few)[:3]
-        ]
-        for name in ("checked", "unchecked")
-    }
-
-
-def _checking(study: Study) -> Report:
-    rows = labelled_rows(study, _checking_groups(study))
-    checked, unchecked = (where(rows, method=name) for name in _checking_groups(study))
-    lines = [
-        {"pseudo-labels": own[0]["method"], **echo_scores(own)} for own in (checked, unchecked)
-    ]
-    text = (
-        "Checking the pseudo-labels changes Dice by "
-        f"{interval(difference(checked, unchecked, 'dice'))} points, "
-        "and the number of invalid maps by "
-        f"{interval(difference(checked, unchecked, 'invalid_strict'), 1)}.\n\n"
-        "A checked pseudo-label counts only if it passes the `strict` rules. Scores are on the validation "
-        f"frames at {fractions(study)[0]:.0%} of the labels, before repair.\n\n{markdown_table(lines)}"
-    )
-    return dice_report(
-        rows, text, "Dice on CAMUS's validation frames, with and without the check in training."
-    )
-
-# %% ../../../nbs/reproduce/echo/results.ipynb #f15a2969
+# %% ../../../nbs/reproduce/echo/results.ipynb #8833c8a0
 def recipe_groups(study: Study) -> dict[str, list[Job]]:
     few = fractions(study)[0]
     return {
         f"{f:.0%} of the labels": [
-            echo_job(study, "teacher", f, seed) for seed in seeds(study, few)[: 1 if f == 1 else 3]
+            echo_job(study, "teacher", f, seed)
+            for seed in seeds(study, few, "teacher")[: 1 if f == 1 else None]
         ]
         for f in (few / 5, few, 1)
     }
@@ -170,11 +142,6 @@ def _recipe(study: Study) -> Report:
 ECHO_RECIPE: dict[str, Experiment] = {
     "echo_ablation": Experiment(
         "The echo recipe, part by part", _ablation, partial(all_jobs, _ablation_groups)
-    ),
-    "echo_checking": Experiment(
-        "Do checked pseudo-labels beat unchecked ones?",
-        _checking,
-        partial(all_jobs, _checking_groups),
     ),
     "echo_recipe": Experiment(
         "The echo recipe with few labels",

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['RECIPE', 'FAULT_WORDS', 'JUDGE', 'arm_groups', 'few_label_groups', 'mechanism_jobs', 'mechanism_scores']
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #db7a684a
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #85a9acfa
 from collections.abc import Sequence
 from functools import partial
-from itertools import cycle
+from itertools import cycle, zip_longest
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #789f4ebf
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #24457d02
 RECIPE = "our recipe"
 
 
@@ -55,7 +55,7 @@ def arm_groups(study: Study) -> dict[str, list[Job]]:
         arm: [
             echo_job(study, arm, f, seed)
             for f in fractions(study)
-            for seed in seeds(study, f)
+            for seed in seeds(study, f, arm)
             if f < 1 or arm != "semi-supervised"
         ]
         for arm in PAPER_ARMS
@@ -64,7 +64,7 @@ def arm_groups(study: Study) -> dict[str, list[Job]]:
         RECIPE: [
             echo_job(study, "teacher", f, seed)
             for f in fractions(study)
-            for seed in seeds(study, f)[:3]
+            for seed in seeds(study, f, "teacher")
         ]
     }
 
@@ -72,7 +72,8 @@ def arm_groups(study: Study) -> dict[str, list[Job]]:
 def few_label_groups(study: Study) -> dict[str, list[Job]]:
     few = fractions(study)[0]
     return {
-        arm: [echo_job(study, arm, few, seed) for seed in seeds(study, few)] for arm in PAPER_ARMS
+        arm: [echo_job(study, arm, few, seed) for seed in seeds(study, few, arm)]
+        for arm in PAPER_ARMS
     }
 
 
@@ -91,7 +92,7 @@ def _arm_table(rows: Sequence[Row]) -> str:
     )
     return f"{text}{experts_note(rows)}\n\n{markdown_table(lines)}"
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #35a0bce5
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #b731f604
 def _few_labels(study: Study) -> Report:
     rows, lines = labelled_rows(study, few_label_groups(study)), []
     for arm, other in [
@@ -132,11 +133,19 @@ def _few_labels(study: Study) -> Report:
 def _seeds_picture(rows: Sequence[Row]) -> Figure:
     figure, arms = new_figure(2.4, 2), ["baseline", "control", "constrained", "semi-supervised"]
     for ax, rules in zip(figure.subplots(1, 2, sharey=True), RULES):
-        counts = np.array([by_seed(where(rows, method=arm), f"invalid_{rules}") for arm in arms])
-        for seed, (own, colour) in enumerate(zip(counts.T, cycle(COLOURS))):
+        counts = [by_seed(where(rows, method=arm), f"invalid_{rules}") for arm in arms]
+        for seed, (own, colour) in enumerate(zip(zip_longest(*counts), cycle(COLOURS))):
+            places = [place for place, count in enumerate(own) if count is not None]
             ax.plot(
-                arms, own, "o-", color=colour, markersize=3, linewidth=0.8, label=f"seed {seed}"
+                places,
+                [own[place] for place in places],
+                "o-",
+                color=colour,
+                markersize=3,
+                linewidth=0.8,
+                label=f"seed {seed}",
             )
+        ax.set_xticks(range(len(arms)), arms)
         ax.set(title=f"{rules} rules", ylabel="invalid maps")
     add_legend(figure, ax.get_lines(), 6)
     return figure
@@ -278,9 +287,9 @@ def _figure1b(study: Study) -> Report:
     text = f"These are the criteria that each map of the picture fails.\n\n{markdown_table(lines)}"
     return Report(text=text, picture=picture, caption=caption)
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #bdb780d0
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #a53a7b40
 def mechanism_jobs(study: Study) -> list[Job]:
-    return [mechanism_job(study, seed) for seed in seeds(study, fractions(study)[0])]
+    return [mechanism_job(study, seed) for seed in seeds(study, fractions(study)[0], "mechanism")]
 
 
 def mechanism_scores(rows: Sequence[Row]) -> Row:

@@ -6,7 +6,7 @@
 __all__ = ['SHOWN_FRAMES', 'CURVES', 'NUDGES', 'NUDGE_SIZE', 'fractions', 'seeds', 'training_curves', 'patient_rows',
            'split_files', 'echo_job', 'mechanism_job']
 
-# %% ../../../nbs/reproduce/judge2022/runs.ipynb #e7ec46cd
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #25bab318
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,7 +27,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...training.devices import choose_device
 
-# %% ../../../nbs/reproduce/judge2022/runs.ipynb #5eb3481e
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #b6d1f348
 SHOWN_FRAMES = 24
 CURVES = ("val_dice", "val_valid_share", "valid_share", "balanced_accuracy", "adversarial")
 _STEP_CORE_SECONDS = {"smoke": 0.1, "cpu": 0.5, "paper": 8}
@@ -37,12 +37,15 @@ def fractions(study: Study) -> Sequence[float]:
     return (0.5, 1) if study.profile == "smoke" else (0.05, 0.1, 0.25, 0.5, 1)
 
 
-def seeds(study: Study, fraction: float) -> Sequence[int]:
-    """Five where the paper's claim is tested, at the fewest labels."""
+_FEWER_SEEDS = {"control": 3, "mechanism": 3, "teacher": 2}
+
+
+def seeds(study: Study, fraction: float, arm: str = "baseline") -> Sequence[int]:
+    """Five where the paper's claim is tested: for its own arms, at the fewest labels."""
     several = study.profile == "paper" or (
         study.profile == "cpu" and fraction == fractions(study)[0]
     )
-    return range(study.seeds or (5 if several else 1))
+    return range(study.seeds or (_FEWER_SEEDS.get(arm, 5) if several else 1))
 
 
 def training_curves(run: Run) -> list[Row]:
@@ -128,7 +131,7 @@ def _train_and_score(study: Study, job: Job) -> Row:
     masks = [mask_text(frame.argmax) for frame in scored_frames(model, shown)]
     return facts | {"rows": rows, "frames": [file.name for file in shown], "masks": masks}
 
-# %% ../../../nbs/reproduce/judge2022/runs.ipynb #394fe04b
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #04664831
 def echo_job(
     study: Study,
     arm: str,

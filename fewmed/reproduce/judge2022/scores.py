@@ -13,7 +13,7 @@ from ...judge2022.criteria import RULES
 from ..intervals import mean_interval, score_table
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/scores.ipynb #dfce229d
+# %% ../../../nbs/reproduce/judge2022/scores.ipynb #c58a203f
 def _table(rows: Sequence[Row], key: str) -> Array:
     table = score_table(rows, key)
     return table if key.startswith("dice") else table * table.shape[1]
@@ -24,7 +24,9 @@ def total(rows: Sequence[Row], key: str) -> float:
 
 
 def difference(rows: Sequence[Row], others: Sequence[Row], key: str) -> Row:
-    return mean_interval(_table(rows, key) - _table(others, key))
+    """Paired by patient and seed, so it leaves out a seed that only one of the two has."""
+    ours, theirs = _table(rows, key), _table(others, key)
+    return mean_interval(ours[: len(theirs)] - theirs[: len(ours)])
 
 
 def by_seed(rows: Sequence[Row], key: str) -> list[float]:
