@@ -23,9 +23,9 @@ ROOT = BOOK.parent
 GENERATED = {"reference/python.md": python_page, "reference/commands.md": commands_page}
 LINKED_FILES = [
     "docs/*.png",
-    "figures/*.png",
-    "figures/*.pdf",
-    "figures/*.csv",
+    "figures/**/*.png",
+    "figures/**/*.pdf",
+    "figures/**/*.csv",
     "examples/*.py",
     "CITATION.cff",
 ]
@@ -93,7 +93,7 @@ def write_pages(pages: Path) -> list[Any]:
     if missing := [name for name in every if not name.startswith("nbs/experiments")]:
         raise ValueError(f"book/contents.yml has no place for {', '.join(missing)}")
     for name in matched(LINKED_FILES, taken):
-        (pages / name).parent.mkdir(exist_ok=True)
+        (pages / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, pages / name)
     shutil.copy(BOOK / "style.css", pages)
     return sidebar

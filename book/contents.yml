@@ -86,7 +86,7 @@ Results:
   pages:
     "": [figures/claims.md, docs/performance.md]
     The scan segmenter: [figures/oneshot_cohorts.md, figures/oneshot_*.md]
-    Echo: [figures/echo_packaged.md, figures/echo_*.md]
+    Echo: [figures/echo_packaged.md, figures/echo_*.md, figures/paper/*.md]
     Kim et al.: [figures/kim_table*.md, figures/kim_*.md]
     Judge et al.: [figures/judge_*.md]
 Reference:

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import peers
 import torch
-from peers import resnet_pass
 from timing import Race, command, size
 
 import fewmed
@@ -18,6 +18,7 @@ from fewmed.datasets.folder import Dataset, open_dataset
 from fewmed.metrics import dice_by_value
 from fewmed.reproduce.oneshot.ants import AntsSegmenter
 from fewmed.scans.scan import Array
+from fewmed.scans.write import nifti_bytes
 
 # Each cohort's folder, and on how many of its scans ANTs is timed.
 COHORTS = {"brain": 1, "hippocampus": 10, "heart": 4, "fetal_head": 5, "blood_cells": 10}
@@ -70,7 +71,7 @@ def _against_ants(title: str, data: Dataset, timed: int, out: Path, *options: ob
 
 
 def _further(name: str, fitted: Path, scan: fewmed.Scan, passes: float) -> Race:
-    segmenter, yardstick = fewmed.load_fitted(fitted)[0], resnet_pass(TIMED_SLICES)
+    segmenter, yardstick = fewmed.load_fitted(fitted)[0], peers.resnet_pass(TIMED_SLICES)
     peer = {"a ResNet-101 pass": yardstick}
     work = partial(segmenter.predict, scan)
     return Race(
@@ -84,10 +85,28 @@ def _further(name: str, fitted: Path, scan: fewmed.Scan, passes: float) -> Race:
     )
 
 
+def _one_query(data: Dataset, folder: Path) -> Race:
+    """A support and a query, each thinned to eight slices that span the scan."""
+
+    def thinned(scan: fewmed.Scan, name: str) -> Path:
+        step = scan.shape[0] // TIMED_SLICES
+        thin = fewmed.Scan(scan.voxels[::step][:TIMED_SLICES], scan.affine * [step, 1, 1, 1])
+        (path := folder / f"{name}.nii.gz").write_bytes(nifti_bytes(thin))
+        return path
+
+    first, second, *_ = data.labels
+    image, query = data.image(first), thinned(data.image(second), "query")
+    pair = thinned(image, "support"), thinned(data.truth(first, image), "labels")
+    ours = command("-m", "fewmed", "segment", query, "--support", *pair, "--out", folder / "one")
+    peer = {"a script's ResNet-101 pass": command(peers.__file__, "pass", query)}
+    return Race("`segment`, one CHAOS query", "8 x 256 x 256", ours, peer, 1 / 1.5, 1)
+
+
 def races(folder: Path) -> Iterator[Race]:
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(torch.get_num_threads())
     chaos = open_dataset(os.environ["FEWMED_CHAOS"])
     cases = list(chaos.labels)
+    yield _one_query(chaos, folder)
     yield _against_ants("CHAOS", chaos, 3, folder / "chaos", "--save", folder / "default")
     # Nothing of a scan is kept in a saved fit, so any scan takes the time of one that it never saw.
     further = chaos.image(cases[1])

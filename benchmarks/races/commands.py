@@ -59,7 +59,7 @@ def _scan_commands(folder: Path) -> Iterator[Race]:
         ours = _into(folder, "segment", *scans[:count], "--support", *support, *options)
         yield Race(
             f"`{' '.join(['segment', *options])}`, fitting included",
-            f"{count} of 8 x 256 x 256",
+            f"{count} of 8 x 256 x 256, stable anatomy",
             ours,
             peer,
             1 / 1.5,

@@ -75,7 +75,7 @@ def heart_panel(
             cv2.arrowedLine(picture, ends[0], ends[1], colour, width, cv2.LINE_AA, tipLength=0.3)
     return captioned(picture, caption)
 
-# %% ../../nbs/drawing/hearts.ipynb #0efb2166
+# %% ../../nbs/drawing/hearts.ipynb #b6c9c528
 PHASE_MARKS = {"end-diastole": ("▲", (0, 114, 178)), "end-systole": ("▼", (213, 94, 0))}
 PLOT_MARGINS = 62, 30, 16, 42  # left, top, right and bottom, in pixels
 
@@ -124,7 +124,7 @@ def curve_panel(
         if np.isfinite(start + end).all():
             draw.line([*start, *end], "dimgrey", 2)
     for place, (frames, (name, (mark, colour))) in enumerate(zip(zip(*beats), PHASE_MARKS.items())):
-        write((right - 240 + 125 * place, top - 6), f"{mark} {name}", fill=colour, anchor="ld")
+        write((right - 215 + 115 * place, top - 6), f"{mark} {name}", fill=colour, anchor="ld")
         for point in np.nan_to_num(points[list(frames)], nan=bottom):
             draw.text(point.tolist(), mark, colour, font(17), "mm")
     return page

@@ -16,11 +16,11 @@ from torch import Tensor
 from .voting import class_dice
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/confidence.ipynb #e1a188ca
+# %% ../../nbs/oneshot/confidence.ipynb #b900ea8a
 WEIGHTS: dict[str, dict[str, float]] = {
-    "taught": {"": -7.26, "agreement": 3.71, "sureness": 6.48},
-    "guided": {"": -5.13, "least_agreement": 2.96, "fit": 1.12, "bulk": 3.69},
-    "matched": {"": -9.57, "fit": 3.89, "bulk": 8.19},
+    "taught": {"": -7.05, "agreement": 3.37, "sureness": 6.54},
+    "guided": {"": -5.17, "least_agreement": 2.72, "fit": 1.34, "bulk": 3.71},
+    "matched": {"": -8.68, "fit": 3.92, "bulk": 7.24},
     "stable": {"": -2.35, "steadiness_odds": 1.07, "bulk_odds": 0.43},
 }
 UNLIKE_FACTOR = 1 / 3  # no scan that is unlike its support was there to fit on

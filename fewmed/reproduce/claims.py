@@ -6,7 +6,7 @@
 __all__ = ['DICE_MARGIN', 'FRAMES_MARGIN', 'COST_MARGIN', 'HOLDS', 'REVERSED', 'NO_GAIN', 'UNDECIDED', 'PUBLISHED_DICE', 'CLAIMS',
            'verdict', 'Claim']
 
-# %% ../../nbs/reproduce/claims.ipynb #e0a10a7f
+# %% ../../nbs/reproduce/claims.ipynb #f56a65a3
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +30,7 @@ from fewmed.reproduce.report import (
     all_jobs,
     interval,
     labelled_rows,
+    listed,
     markdown_table,
     where,
 )
@@ -213,17 +214,18 @@ def _judge_advice(study: Study) -> str:
         "stand beside the paper's arms there."
     )
 
-# %% ../../nbs/reproduce/claims.ipynb #6da195e1
+# %% ../../nbs/reproduce/claims.ipynb #728fcc5a
 def _paragraph(paper: str, claims: Sequence[Claim], advice: str) -> str:
     sentences = []
     for opening, verdicts in [
-        ("It holds that", [HOLDS]),
-        ("It does not hold, by a margin that matters, that", [REVERSED, NO_GAIN]),
-        ("It is undecided whether", [UNDECIDED]),
+        ("We confirm that", [HOLDS]),
+        ("We measured the opposite where they say that", [REVERSED]),
+        ("We found no difference that matters where they say that", [NO_GAIN]),
+        ("We could not decide whether", [UNDECIDED]),
     ]:
         if said := [claim.says for claim in claims if claim.verdict in verdicts]:
-            joint = "; whether " if UNDECIDED in verdicts else "; that "
-            sentences.append(f"{opening} {joint.join(said)}.")
+            start, word = opening.rsplit(maxsplit=1)
+            sentences.append(f"{start} {listed(f'{word} {own}' for own in said)}.")
     return f"**{paper}** {' '.join(sentences)} {advice}"
 
 

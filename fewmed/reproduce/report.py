@@ -7,10 +7,11 @@ __all__ = ['COLUMN_INCHES', 'COLOURS', 'CREDITS', 'DOTS_CAPTION', 'Report', 'Exp
            'all_jobs', 'labelled_rows', 'where', 'listed', 'provenance', 'published_rows', 'quoted', 'new_figure',
            'figure_bytes', 'add_legend', 'add_credit', 'dot_plot', 'dice_report', 'mask_text', 'mask_from']
 
-# %% ../../nbs/reproduce/report.ipynb #51a4e6cb
+# %% ../../nbs/reproduce/report.ipynb #30bc8deb
 import base64
 import csv
 import io
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,7 +30,7 @@ from .intervals import mean_interval, score_table
 from .study import Job, Study
 from ..scans.scan import Array
 
-# %% ../../nbs/reproduce/report.ipynb #2f9afd8e
+# %% ../../nbs/reproduce/report.ipynb #92d864e3
 COLUMN_INCHES = 3.5
 COLOURS = [f"#{bytes(PALETTE[i]).hex()}" for i in (5, 6, 2, 3, 0, 1)]
 CREDITS = {
@@ -62,7 +63,7 @@ class Experiment:
     report: Callable[[Study], Report]
     jobs: Callable[[Study], Sequence[Job]] = lambda study: ()
 
-# %% ../../nbs/reproduce/report.ipynb #aaee0480
+# %% ../../nbs/reproduce/report.ipynb #9c26f3a5
 def markdown_table(rows: Sequence[Row], digits: int = 1) -> str:
     def cell(value: Any) -> str:
         text = (
@@ -168,7 +169,7 @@ def quoted(keep: Callable[[Row], bool]) -> str:
     rows = list(filter(keep, published_rows()))
     return "**Quoted, not measured here** (CHAOS):\n\n" + markdown_table(rows)
 
-# %% ../../nbs/reproduce/report.ipynb #5c275b64
+# %% ../../nbs/reproduce/report.ipynb #a88e6d84
 def new_figure(height: float, columns: int = 1) -> Figure:
     return Figure((columns * COLUMN_INCHES, height), dpi=200, layout="constrained")
 
@@ -181,6 +182,9 @@ def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
         for text in (ax.xaxis.label, ax.yaxis.label, ax.title):
             text.set_fontsize(8)
     undated = {"Software": None} if kind == "png" else {"CreationDate": None}
+    logging.getLogger("fontTools").setLevel(
+        logging.ERROR
+    )  # it warns of the dates in matplotlib's fonts
     with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3
         figure.savefig(buffer := io.BytesIO(), format=kind, metadata=undated)
     return buffer.getvalue()

@@ -46,7 +46,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/results.ipynb #24457d02
+# %% ../../../nbs/reproduce/judge2022/results.ipynb #1274bcce
 RECIPE = "our recipe"
 
 
@@ -88,7 +88,7 @@ def _arm_table(rows: Sequence[Row]) -> str:
     text = (
         "Scores are of the plain argmax on the test frames, with 95% intervals over patients "
         "and seeds. The paper's "
-        "arms draw labels by image. "
+        "arms draw labels by image. An arm with fewer seeds has the first ones, so compare it seed by seed. "
     )
     return f"{text}{experts_note(rows)}\n\n{markdown_table(lines)}"
 

@@ -5,15 +5,17 @@
 # %% auto #0
 __all__ = ['total', 'difference', 'by_seed', 'echo_scores', 'experts_note']
 
-# %% ../../../nbs/reproduce/judge2022/scores.ipynb #63558cc9
+# %% ../../../nbs/reproduce/judge2022/scores.ipynb #3a9391ba
 from collections.abc import Sequence
+
+import numpy as np
 
 from ...folders.files import Row
 from ...judge2022.criteria import RULES
 from ..intervals import mean_interval, score_table
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/scores.ipynb #c58a203f
+# %% ../../../nbs/reproduce/judge2022/scores.ipynb #678e8cec
 def _table(rows: Sequence[Row], key: str) -> Array:
     table = score_table(rows, key)
     return table if key.startswith("dice") else table * table.shape[1]
@@ -35,7 +37,11 @@ def by_seed(rows: Sequence[Row], key: str) -> list[float]:
 
 def _with_interval(rows: Sequence[Row], key: str, scale: float = 1) -> str:
     found = mean_interval(scale * _table(rows, key))
-    return f"{found['mean']:.1f} ({max(found['low'], 0):.1f} to {found['high']:.1f})"
+    most = 100 if key == "dice" else total(rows, "frames")
+    low, high = np.clip(
+        [found["low"], found["high"]], 0, most
+    )  # few seeds give a very wide interval
+    return f"{found['mean']:.1f} ({low:.1f} to {high:.1f})"
 
 
 def echo_scores(rows: Sequence[Row]) -> Row:
