@@ -15,7 +15,7 @@ from .distances import Spacing, checked_spacing, diagonal, distance_maps
 from .regions import as_constant, check_pair, precise
 from ..scans.scan import bounding_box
 
-# %% ../../nbs/losses/hausdorff.ipynb #0cbaa8a7
+# %% ../../nbs/losses/hausdorff.ipynb #d83c3dd5
 def _box_weights(
     pred: Tensor, true: Tensor, distance: str, steps: Spacing, far: float, mean: bool
 ) -> Tensor:
@@ -28,7 +28,7 @@ def _box_weights(
     ]
     return to_truth * share[0] - to_pred * share[1]
 
-
+# %% ../../nbs/losses/hausdorff.ipynb #6cdc0f85
 def _weights(
     pred: Tensor, true: Tensor, distance: str, steps: Spacing, far: float, mean: bool
 ) -> Tensor:
@@ -36,10 +36,7 @@ def _weights(
         return _box_weights(pred, true, distance, steps, far, mean)
     weights = torch.zeros(pred.shape)
     for index, either in enumerate(pred.numpy() | true.numpy()):
-        box = (
-            slice(index, index + 1),
-            *bounding_box(either),
-        )  # only the box round both sets matters
+        box = slice(index, index + 1), *bounding_box(either)
         if either[box[1:]].size:
             weights[box] = _box_weights(pred[box], true[box], distance, steps, far, mean)
     return weights
