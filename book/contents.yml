@@ -38,8 +38,8 @@ The two papers:
       - nbs/judge2022/measures.ipynb
       - nbs/judge2022/criteria.ipynb
       - nbs/judge2022/enet.ipynb
-      - nbs/judge2022/discriminators.ipynb
       - nbs/judge2022/critic.ipynb
+      - nbs/judge2022/discriminators.ipynb
       - nbs/judge2022/fitting.ipynb
       - nbs/judge2022/*.ipynb
 Our methods:

@@ -12,6 +12,12 @@ from mkdocs.utils import get_relative_url
 GLOSSARY = "docs/glossary.md"
 TERMS = re.findall(r"(?m)^### (.+)", (Path(__file__).parents[1] / GLOSSARY).read_text())
 EQUATION = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+# On these pages a term means something else than in the glossary.
+OTHER_SENSE = {
+    ("nbs/echo/teacher.md", "Student"),
+    ("nbs/folders/executor.md", "Pool"),
+    ("nbs/oneshot/atlas.md", "Fold"),
+}
 # A term is linked in running text alone.
 NOT_PROSE = re.compile(
     r"(<(a|h\d|pre|math|th|blockquote)\b.*?</\2>|<code>.*?</code>|<[^>]*>)", re.DOTALL
@@ -27,7 +33,9 @@ def _linked(page: str, term: str, url: str) -> str:
     if term.startswith("`"):
         uses = re.finditer(f"<code>{term.strip('`')}</code>", page)
     else:
-        uses = re.finditer(rf"(?<![\w-])(?<!to ){re.escape(term)}s?(?![\w-])", page, re.IGNORECASE)
+        uses = re.finditer(
+            rf"(?<![\w-])(?<!to ){re.escape(term)}s?(?![\w-]|\.\w)", page, re.IGNORECASE
+        )
     others = [found.span() for found in NOT_PROSE.finditer(page)]
     for use in uses:
         if not any(start < use.start() < end for start, end in others):
@@ -41,5 +49,6 @@ def on_page_content(content: str, page: Any, files: Any, **_: Any) -> str:
     if page.file.src_uri != GLOSSARY:
         url = get_relative_url(files.get_file_from_path(GLOSSARY).url, page.url)
         for term in TERMS:
-            content = _linked(content, term, url)
+            if (page.file.src_uri, term) not in OTHER_SENSE:
+                content = _linked(content, term, url)
     return content

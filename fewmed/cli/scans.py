@@ -32,16 +32,22 @@ from fewmed.cli.common import (
     show,
 )
 
-# %% ../../nbs/cli/scans.ipynb #b99d76c6
+# %% ../../nbs/cli/scans.ipynb #e501f443
 app = new_app("Medical image segmentation when labels are scarce.")
 prepare = new_app("Turn a public data set's download into benchmark volumes.")
 app.add_typer(prepare, name="prepare")
 
-# %% ../../nbs/cli/scans.ipynb #87000baf
+# %% ../../nbs/cli/scans.ipynb #59d70ffb
 Scans = Annotated[
     list[Path], Argument(metavar="SCAN...", help="Files, DICOM folders, or folders of either.")
 ]
-Data = Annotated[Path, Argument(metavar="DATA", help="A folder of scans, with labels named alike.")]
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="A folder of scans. Scoring needs labels there too, named like their scans.",
+    ),
+]
 Fast = Annotated[
     bool,
     Option(
@@ -84,7 +90,7 @@ class _WithSupportPairs(TyperCommand):
                 args[index + 1] += "," + args.pop(index + 2)
         return super().parse_args(ctx, args)
 
-# %% ../../nbs/cli/scans.ipynb #bffbe86f
+# %% ../../nbs/cli/scans.ipynb #b8686903
 @app.command()
 def demo(
     out: Out = Path("demo"),
@@ -150,7 +156,7 @@ def segment(
     paths = support or []
     show(fewmed.segment(supports=list(zip(paths[::2], paths[1::2])), **options))
 
-# %% ../../nbs/cli/scans.ipynb #0873911a
+# %% ../../nbs/cli/scans.ipynb #dcb7ed8a
 @app.command()
 def volumes(
     folder: Annotated[
@@ -205,7 +211,7 @@ def score(
         typer.echo(note, err=True)
     show(result, result.rows if as_json else None)
 
-# %% ../../nbs/cli/scans.ipynb #2956e141
+# %% ../../nbs/cli/scans.ipynb #25d50264
 @prepare.command()
 def chaos(
     source: Annotated[Path, Argument(help="The folder that CHAOS's download unpacks to.")],
@@ -278,7 +284,7 @@ def benchmark(
     result = fewmed.benchmark(**options)
     show(result.latex() if latex else result, result.as_json() if as_json else None)
 
-# %% ../../nbs/cli/scans.ipynb #a5bad91d
+# %% ../../nbs/cli/scans.ipynb #9418bbc0
 @app.command()
 def train(
     data: Data,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['soft_counts', 'SmallDiscriminator', 'make_discriminator']
 
-# %% ../../nbs/judge2022/discriminators.ipynb #7178919b
+# %% ../../nbs/judge2022/discriminators.ipynb #132a1901
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn

@@ -73,7 +73,7 @@ def _compared(
     measured = "; ".join(f"{interval(own, scale)} against {other}" for other, own in found.items())
     return Claim(says, f"{unit}: {measured}", verdict(list(found.values()), margin, sign), result)
 
-# %% ../../nbs/reproduce/claims.ipynb #dde35b4b
+# %% ../../nbs/reproduce/claims.ipynb #cd500388
 PUBLISHED_DICE = 79.85
 
 
@@ -158,10 +158,10 @@ def _kim_advice(study: Study) -> str:
     return (
         f"The change that gains most here is {best}, by {interval(gains[best])} points. To "
         "segment your own scans, use "
-        "[fewmed's default segmenter](oneshot_comparison.md), which needs no training."
+        "[fewmed's default segmenter](oneshot_comparison.md), which fits itself to them in minutes."
     )
 
-# %% ../../nbs/reproduce/claims.ipynb #d6259e70
+# %% ../../nbs/reproduce/claims.ipynb #c61d4c9d
 def _judge_claims(study: Study) -> Iterator[Claim]:
     rows = labelled_rows(study, few_label_groups(study))
     arms = {arm: where(rows, method=arm) for arm in few_label_groups(study)}
@@ -190,7 +190,12 @@ def _judge_claims(study: Study) -> Iterator[Claim]:
             )
             for rules in ("reference", "strict")
         )
-        yield Claim(says, f"{by_paper.measured}. And {strictly.measured}", by_paper.verdict, result)
+        yield Claim(
+            says,
+            f"Change in the number of maps that are {by_paper.measured}. And {strictly.measured}",
+            by_paper.verdict,
+            result,
+        )
     found = {
         other: difference(arms["semi-supervised"], arms[other], "dice")
         for other in ("baseline", "control")
@@ -214,7 +219,7 @@ def _judge_advice(study: Study) -> str:
         "stand beside the paper's arms there."
     )
 
-# %% ../../nbs/reproduce/claims.ipynb #728fcc5a
+# %% ../../nbs/reproduce/claims.ipynb #13337c82
 def _paragraph(paper: str, claims: Sequence[Claim], advice: str) -> str:
     sentences = []
     for opening, verdicts in [
@@ -243,7 +248,8 @@ def _claims(study: Study) -> Report:
         "claim *holds* when each of its 95% intervals lies on the claimed side of zero. There is "
         "*no difference that matters* when one of them rules out a gain of a point of Dice, or "
         "5% of the frames, or when a cost changes by under a tenth. Intervals cover the choice of "
-        "patients, and chance in training where a table has several seeds."
+        "patients, and chance in training where a table has several seeds. The *control* trains for as "
+        "long as the constrained arms do, with no constraint."
     )
     lines = [
         {

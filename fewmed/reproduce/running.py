@@ -27,7 +27,7 @@ from .report import figure_bytes, provenance
 from .study import Job, Study
 from ..scans.files import StrPath, as_path, existing
 
-# %% ../../nbs/reproduce/running.ipynb #f3b74bea
+# %% ../../nbs/reproduce/running.ipynb #6948ecc2
 def plan(study: Study, names: Sequence[str]) -> list[Job]:
     """Every run that the results need, once each, with those that others continue."""
     if unknown := [name for name in names if name not in EXPERIMENTS]:
@@ -76,7 +76,7 @@ def run_jobs(
             study.store(job, found)
     return failures
 
-# %% ../../nbs/reproduce/running.ipynb #44d85c7c
+# %% ../../nbs/reproduce/running.ipynb #b5c2b2f0
 def _how_to_repeat(study: Study, name: str, jobs: Sequence[Job], has_rows: bool) -> str:
     data = "".join(f" --{own} {own.upper()}" for own in _data_arguments(jobs))
     rows = f"Every number comes from [these rows]({name}.csv). " if has_rows else ""
@@ -96,13 +96,16 @@ def result_files(study: Study, name: str, *, pictures: bool = True) -> dict[str,
     generated = "**On generated phantoms: this tests the code, and measures nothing.**\n" * any(
         study.result(job)["generated"] for job in jobs
     )
+    on_scans = [job for job in jobs if job.data != "echo"]
+    on_echo = [job for job in jobs if job.data == "echo"]
     parts = [
-        f"# {experiment.title}\n",
+        f"# {experiment.title}{', at full size' * (study.profile == 'paper')}\n",
         generated,
         report.text.partition("\n\n")[0].rstrip() + "\n" if report.text else "",  # the answer
         f"![]({name}.png)\n\n{report.caption} ([PDF]({name}.pdf))\n" if report.picture else "",
         report.text.partition("\n\n")[2],
-        "## How it was measured\n\n" + provenance(study, jobs) if jobs else "",
+        "## How it was measured\n" if jobs else "",
+        *(provenance(study, own) for own in (on_scans, on_echo) if own),
         _how_to_repeat(study, name, jobs, bool(report.rows)),
     ]
     made = {f"{name}.md": "\n".join(filter(None, parts)).encode()}
@@ -127,7 +130,7 @@ def run_notebook(name: str, folder: Path, parameters: Mapping[str, Any]) -> None
     folder.mkdir(exist_ok=True)
     papermill.execute_notebook(path, folder / path.name, dict(parameters), progress_bar=False)
 
-# %% ../../nbs/reproduce/running.ipynb #cc1535f6
+# %% ../../nbs/reproduce/running.ipynb #a90ca56c
 @dataclass(repr=False)
 class Reproduction(Result):
     """A row a result, or with `dry_run` a row a run. `trained` names the runs that were done now."""
@@ -178,7 +181,7 @@ def _write(folder: OutputFolder, study: Study, name: str) -> str:
         folder.rebuild(file, content).name for file, content in result_files(study, name).items()
     )
 
-# %% ../../nbs/reproduce/running.ipynb #419f1c84
+# %% ../../nbs/reproduce/running.ipynb #2e83956d
 def reproduce_results(
     names: str | Sequence[str] = (),
     *,

@@ -31,7 +31,7 @@ from fewmed.reproduce.report import (
 )
 from ..study import Job, Study
 
-# %% ../../../nbs/reproduce/oneshot/results.ipynb #ce3d912c
+# %% ../../../nbs/reproduce/oneshot/results.ipynb #d0c2666c
 def protocol_groups(study: Study) -> dict[str, list[Job]]:
     return {
         "default, scan": cohort_jobs(study, "chaos"),
@@ -75,7 +75,7 @@ def _comparison(study: Study) -> Report:
         "The table gives Dice in percent. Under `scan` the method learns from the fold's 15 "
         "other scans without their labels, and under "
         "`chunks` and `volume` from 5 of them, with the matching stage alone. Under `chunks` "
-        "it pools an organ's three "
+        "it uses an organ's three "
         "slices, and expects the organ on each slice of the given range. It uses two large "
         "pretrained models, "
         "named below, which most of the quoted methods did not have.\n\n"
@@ -94,7 +94,7 @@ def _comparison(study: Study) -> Report:
         rows, f"{answer}{text}{markdown_table(lines)}\n{published}", caption, dict(best.values())
     )
 
-# %% ../../../nbs/reproduce/oneshot/results.ipynb #57cf0805
+# %% ../../../nbs/reproduce/oneshot/results.ipynb #e9707056
 def _ablation_groups(study: Study) -> dict[str, list[Job]]:
     jobs = partial(oneshot_jobs, study, kind="protocol", folds=CHOSEN_ON)
     return {
