@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['WORKER_WAIT_S', 'Failure', 'attempt', 'prefetched', 'run_all']
 
-# %% ../../nbs/folders/executor.ipynb #70027ac1
+# %% ../../nbs/folders/executor.ipynb #6264c691
 import os
+import re
 import threading
 import time
 from collections import deque
@@ -17,14 +18,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-# %% ../../nbs/folders/executor.ipynb #f53f5d36
+# %% ../../nbs/folders/executor.ipynb #704b077f
 @dataclass(frozen=True)
 class Failure:
     message: str
 
     def about(self, name: str) -> str:
         """The message, starting with `name` unless it has it already."""
-        return self.message if name in self.message else f"{name}: {self.message}"
+        is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w|\.\d)", self.message)
+        return self.message if is_named else f"{name}: {self.message}"
 
 
 def attempt[Task, Done](work: Callable[[Task], Done], task: Task) -> Done | Failure:
