@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEATURES', 'FEATURE_STRIDE', 'BATCH_PIXELS', 'StudentNet', 'Sight', 'Student']
 
-# %% ../../nbs/oneshot/student.ipynb #e3952fa4
+# %% ../../nbs/oneshot/student.ipynb #af88b2ed
 from dataclasses import dataclass
 
 import torch
@@ -19,7 +19,7 @@ from ..training.layers import conv_unit
 from ..training.pretrained import imagenet_input
 from ..training.resnet import resnet_stages
 
-# %% ../../nbs/oneshot/student.ipynb #0526deb0
+# %% ../../nbs/oneshot/student.ipynb #db9118d2
 FEATURES = 32  # the main components of DINOv2's
 FEATURE_STRIDE = 4
 

@@ -18,7 +18,7 @@ from .snapping import Snapper
 from .view import View
 from ..scans.scan import Array, Mask
 
-# %% ../../nbs/oneshot/traits.ipynb #25186cb8
+# %% ../../nbs/oneshot/traits.ipynb #5bf89c06
 MAX_SNAPPED = 16  # each structure costs SAM 2 a prompt on each slice
 
 
@@ -36,7 +36,7 @@ class Traits:
     snapped: list[bool]  # whether SAM 2 can outline it
     sizes_ml: list[float]  # NaN if it is labelled on a few slices only
 
-# %% ../../nbs/oneshot/traits.ipynb #98bc0266
+# %% ../../nbs/oneshot/traits.ipynb #6334ee3e
 def _window(shown: Sequence[tuple[Array, Mask]]) -> int:
     """An odd width a little under the structure's usual radius."""
     radii = [cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3).max() for _, mask in shown]
