@@ -2245,6 +2245,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'fewmed.reproduce.report': { 'fewmed.reproduce.report.Experiment': ( 'reproduce/report.html#experiment',
                                                                                  'fewmed/reproduce/report.py'),
                                          'fewmed.reproduce.report.Report': ('reproduce/report.html#report', 'fewmed/reproduce/report.py'),
+                                         'fewmed.reproduce.report._changed_settings': ( 'reproduce/report.html#_changed_settings',
+                                                                                        'fewmed/reproduce/report.py'),
                                          'fewmed.reproduce.report._training_sentence': ( 'reproduce/report.html#_training_sentence',
                                                                                          'fewmed/reproduce/report.py'),
                                          'fewmed.reproduce.report.add_credit': ( 'reproduce/report.html#add_credit',

@@ -7,10 +7,11 @@ __all__ = ['COLUMN_INCHES', 'COLOURS', 'CREDITS', 'DOTS_CAPTION', 'Report', 'Exp
            'all_jobs', 'labelled_rows', 'where', 'listed', 'provenance', 'published_rows', 'quoted', 'new_figure',
            'figure_bytes', 'add_legend', 'add_credit', 'dot_plot', 'dice_report', 'mask_text', 'mask_from']
 
-# %% ../../nbs/reproduce/report.ipynb #30bc8deb
+# %% ../../nbs/reproduce/report.ipynb #999dc382
 import base64
 import csv
 import io
+import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -109,7 +110,7 @@ def labelled_rows(
 def where(rows: Sequence[Row], **wanted: Any) -> list[Row]:
     return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
 
-# %% ../../nbs/reproduce/report.ipynb #ecb7c05d
+# %% ../../nbs/reproduce/report.ipynb #16be88cb
 def listed(parts: Iterable[Any], last: str = "and") -> str:
     """As in a sentence: "a, b and c"."""
     *first, final = map(str, parts)
@@ -133,6 +134,12 @@ def _training_sentence(study: Study, jobs: Sequence[Job]) -> str:
     return f"Each was trained {times}, for {listed(lengths, 'or')}. " if lengths else ""
 
 
+def _changed_settings(job: Job, result: Row) -> list[str]:
+    """The settings for which a stored run's value is not the one that it would get now."""
+    now = json.loads(json.dumps(job.settings))
+    return [name for name, value in result["settings"].items() if now.get(name, value) != value]
+
+
 def provenance(study: Study, jobs: Sequence[Job]) -> str:
     """The profile, networks, steps, folds, seeds, commit, hardware and data of some runs, in a paragraph."""
     results = [study.result(job) for job in jobs]
@@ -151,6 +158,11 @@ def provenance(study: Study, jobs: Sequence[Job]) -> str:
     if networks:
         text += f"The network{'s are' if len(networks) > 1 else ' is'} {listed(networks)}. "
     text += _training_sentence(study, jobs)
+    if changed := distinct(
+        name for job, r in zip(jobs, results) for name in _changed_settings(job, r)
+    ):
+        names = listed(f"`{name}`" for name in changed)
+        text += f"Some of these runs had other values of {names} than today's defaults. "
     hardware, commits = (distinct(r[key] for r in results) for key in ("hardware", "commit"))
     return (
         text

@@ -46,7 +46,7 @@ def convergence_step(losses: Sequence[float]) -> int:
     smooth = np.convolve(losses, np.ones(window) / window, "valid")
     return int(np.argmax(smooth <= 1.05 * smooth[-1])) + window
 
-# %% ../../../nbs/reproduce/kim2023/costs.ipynb #389647d6
+# %% ../../../nbs/reproduce/kim2023/costs.ipynb #9ed0a637
 def _peak_memory_mb(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) / 2**20
@@ -95,7 +95,7 @@ def cost_rows(study: Study) -> list[Row]:
         study, {name: [cost_job(study, variant)] for name, variant in COSTS.items()}
     )
 
-# %% ../../../nbs/reproduce/kim2023/costs.ipynb #efaec143
+# %% ../../../nbs/reproduce/kim2023/costs.ipynb #809b4703
 TITLES = {
     "memory_mb": "peak memory (MB)",
     "step_ms": "ms a training step",
@@ -121,7 +121,7 @@ def _cost_table(study: Study) -> Report:
     text = (
         f"With BM-KFO and AHD, a step takes {step:.1f} times as long as the baseline's, and "
         f"{memory:.1f} times the memory.\n\n"
-        "Each row is one run, after a warm-up. Memory is the GPU's, or else the process's. "
+        "Each row is one run. Memory is the GPU's, or else the process's. "
         "The paper's own table is not in its text, so we cannot quote it.\n\n"
     )
     table = markdown_table(
