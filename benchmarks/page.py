@@ -69,9 +69,12 @@ def _in_words(title: str, row: Row) -> str:
         if seconds > 1
         else f"{row['ms']:.0f} ms"
     )
-    compared = (
-        f"{ratio:.1f} times as fast as" if ratio >= 1 else f"{1 / ratio:.1f} times as long as"
-    )
+    if ratio > 1.1:
+        compared = f"{ratio:.1f} times as fast as"
+    elif ratio > 0.9:
+        compared = "about as long as"
+    else:
+        compared = f"{1 / ratio:.1f} times as long as"
     outcome = "".join(f" ({own})" for own in row["input"].split("; ")[1:])
     return f"- **{title}** takes {time}, which is {compared} {row['against']}{outcome}.\n"
 

@@ -80,7 +80,7 @@ def _segmenting(folder: Path) -> Iterator[Race]:
     long, short = (segment(_as_ct(other, n, folder / f"ct{n}.nii.gz")) for n in (10, 1))
     yield Race(
         "`fewmed segment` of a CT",
-        "600 x 512 x 512",
+        "600 x 512 x 512, stable anatomy",
         long,
         {"a tenth of the input": short},
         AT_MOST_TWELVE_TIMES,
@@ -115,12 +115,13 @@ def races(folder: Path) -> Iterator[Race]:
     yield Race(
         "listing DICOM exams",
         "2000",
-        many,
-        {"a tenth of the input": few},
+        partial(_listed_anew, many),
+        {"a tenth of the input": partial(_listed_anew, few)},
         AT_MOST_TWELVE_TIMES,
-        1,
+        3,
         10,
     )
+    many()
     yield Race(
         "listing them again", "2000", many, {"the first listing": partial(_listed_anew, many)}, 2, 1
     )
