@@ -39,7 +39,7 @@ def unpacked(rows: Tensor, classes: int, width: int) -> Tensor:
     probs.scatter_(1, (codes // classes).long(), 1 - share)
     return probs.scatter_(1, (codes % classes).long(), share)
 
-# %% ../../nbs/judge2022/critic.ipynb #adaf8273
+# %% ../../nbs/judge2022/critic.ipynb #a1b1484e
 class ReplayBuffer:
     """First in, first out, for probabilities of one `(K, H, W)` shape with W even and K up to 16."""
 
@@ -61,7 +61,7 @@ class ReplayBuffer:
         if rare.size:
             taken = np.column_stack([rare, rng.choice(common, rare.size)]).ravel()[: self.capacity]
             places = (self.added + torch.arange(len(taken))) % self.capacity
-            self.store[places] = packed(probs[taken])
+            self.store[places] = packed(probs[torch.from_numpy(taken)])
             self.valid[places] = torch.from_numpy(valid[taken]).to(self.valid)
             self.added += len(taken)
         elif self.renews and len(self) and not valid.any():

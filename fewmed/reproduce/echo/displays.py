@@ -24,10 +24,10 @@ from ...scans.loops import Loop, read_loop
 from ...scans.scan import Array
 from ...training.devices import choose_device, hardware
 
-# %% ../../../nbs/reproduce/echo/displays.ipynb #8a70d307
+# %% ../../../nbs/reproduce/echo/displays.ipynb #c99d3cfc
 def _jpeg(frame: Array) -> Array:
     coded = cv2.imencode(".jpg", np.uint8(255 * frame), [cv2.IMWRITE_JPEG_QUALITY, 10])[1]
-    return np.asarray(cv2.imdecode(coded, cv2.IMREAD_GRAYSCALE), float) / 255
+    return np.asarray(np.asarray(cv2.imdecode(coded, cv2.IMREAD_GRAYSCALE)) / 255)
 
 
 def _tinted(frame: Array) -> Array:
