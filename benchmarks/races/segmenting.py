@@ -48,7 +48,7 @@ def races(folder: Path) -> Iterator[Race]:
     # Phantoms are so alike that registration alone would be chosen, so the other road is forced.
     for name, fast, stable, passes in [
         ("default" if pool else "with no student", False, 2, 0.4 if pool else 2),
-        ("`--fast`", True, 2, 0.25),
+        ("`--fast`", True, 2, 0.05),
         ("stable anatomy", False, 0, 0.4),
     ]:
         segmenter = fewmed.OneShotSegmenter(fast=fast)

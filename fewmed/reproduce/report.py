@@ -181,7 +181,7 @@ def quoted(keep: Callable[[Row], bool]) -> str:
     rows = list(filter(keep, published_rows()))
     return "**Quoted, not measured here** (CHAOS):\n\n" + markdown_table(rows)
 
-# %% ../../nbs/reproduce/report.ipynb #a88e6d84
+# %% ../../nbs/reproduce/report.ipynb #b99089c5
 def new_figure(height: float, columns: int = 1) -> Figure:
     return Figure((columns * COLUMN_INCHES, height), dpi=200, layout="constrained")
 
@@ -194,9 +194,8 @@ def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
         for text in (ax.xaxis.label, ax.yaxis.label, ax.title):
             text.set_fontsize(8)
     undated = {"Software": None} if kind == "png" else {"CreationDate": None}
-    logging.getLogger("fontTools").setLevel(
-        logging.ERROR
-    )  # it warns of the dates in matplotlib's fonts
+    # fontTools warns of the dates in matplotlib's fonts.
+    logging.getLogger("fontTools").setLevel(logging.ERROR)
     with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3
         figure.savefig(buffer := io.BytesIO(), format=kind, metadata=undated)
     return buffer.getvalue()

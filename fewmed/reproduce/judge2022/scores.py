@@ -15,7 +15,7 @@ from ...judge2022.criteria import RULES
 from ..intervals import mean_interval, score_table
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/judge2022/scores.ipynb #678e8cec
+# %% ../../../nbs/reproduce/judge2022/scores.ipynb #6652fccb
 def _table(rows: Sequence[Row], key: str) -> Array:
     table = score_table(rows, key)
     return table if key.startswith("dice") else table * table.shape[1]
@@ -38,9 +38,8 @@ def by_seed(rows: Sequence[Row], key: str) -> list[float]:
 def _with_interval(rows: Sequence[Row], key: str, scale: float = 1) -> str:
     found = mean_interval(scale * _table(rows, key))
     most = 100 if key == "dice" else total(rows, "frames")
-    low, high = np.clip(
-        [found["low"], found["high"]], 0, most
-    )  # few seeds give a very wide interval
+    # Few seeds can give an interval that is wider than what is possible.
+    low, high = np.clip([found["low"], found["high"]], 0, most)
     return f"{found['mean']:.1f} ({low:.1f} to {high:.1f})"
 
 
