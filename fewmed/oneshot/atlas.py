@@ -76,7 +76,7 @@ def register(image: Volume, atlas: Volume) -> Warp:
         warp = deform(fixed, moving, warp, steps, stiffness=0.8)
     return warp
 
-# %% ../../nbs/oneshot/atlas.ipynb #57616bd7
+# %% ../../nbs/oneshot/atlas.ipynb #7daf101a
 STABLE, THICK_OR_CT_MARGIN = 0.785, 0.055
 TRIAL_GRID = 96
 
@@ -87,7 +87,7 @@ def _correlations(first: Tensor, second: Tensor, groups: Tensor, count: int) -> 
         torch.bincount(groups.flatten(), own.sum(0).flatten(), count + 1)[1:]
         for own in (first * second, first.square(), second.square())
     )
-    return (shared / (spreads[0] * spreads[1]).sqrt()).nan_to_num().numpy()
+    return (shared / (spreads[0] * spreads[1]).sqrt()).nan_to_num().cpu().numpy()
 
 
 def _laid_on(image: Volume, atlas: Atlas) -> tuple[Atlas, float]:

@@ -19,7 +19,7 @@ from .proposing import MATCHING, REGISTRATION, STUDENT
 from .voting import class_dice, class_sizes
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/choosing.ipynb #15e46e5e
+# %% ../../nbs/oneshot/choosing.ipynb #b7822147
 GOOD_ON_SUPPORT = 0.92  # the Dice under which matching is handicapped
 POOR_ON_SUPPORT = 0.85  # and under which registration takes its place
 SURE = 0.9  # a student's probability above which it is not outvoted
@@ -42,6 +42,7 @@ def dice_on_support(matched: Tensor, true: Tensor, count: int) -> Array:
         np.nan_to_num(class_dice(matched, true, count)),
         np.zeros((count + 1, count + 1)),
     )
+    true = true.cpu()
     for axis in (1, 2):
         first, second = (
             own[true != true.roll(1, axis)].numpy() for own in (true, true.roll(1, axis))
@@ -56,14 +57,14 @@ def handicaps(support_dice: Array) -> Tensor:
     shortfall = 2 * (GOOD_ON_SUPPORT - support_dice).clip(0)
     return torch.from_numpy(np.stack([shortfall, 0 * shortfall])).float()
 
-# %% ../../nbs/oneshot/choosing.ipynb #9803d45e
+# %% ../../nbs/oneshot/choosing.ipynb #becb4e68
 def _present(classes: Tensor, count: int) -> Array:
     return class_sizes(classes, count) > 0
 
 
 def _where_class(flags: Array, classes: Tensor) -> Tensor:
     """The voxels of the structures that are flagged."""
-    return torch.from_numpy(np.append(False, flags))[classes.long()]
+    return torch.from_numpy(np.append(False, flags)).to(classes.device)[classes.long()]
 
 
 def _better_teachers(proposed: Mapping[str, Tensor], support_dice: Array) -> Array:
@@ -84,7 +85,7 @@ def _outvoted(proposed: Mapping[str, Tensor], sureness: Tensor, support_dice: Ar
     well_matched = _where_class(support_dice > POOR_ON_SUPPORT, torch.maximum(student, matched))
     return torch.where(disputed & well_matched, matched, student)
 
-# %% ../../nbs/oneshot/choosing.ipynb #381eccdc
+# %% ../../nbs/oneshot/choosing.ipynb #12ea2c06
 def decide(
     proposed: Mapping[str, Tensor],
     sureness: Tensor | None,
@@ -114,5 +115,8 @@ def decide(
         if name in maps:
             classes = torch.where(_where_class(stages == name, maps[name]), maps[name], classes)
     if STUDENT in maps:  # the vote can leave crumbs
-        keep_parts(classes.numpy(), parts, np.broadcast_to(np.float32(1), classes.shape))
+        kept = keep_parts(
+            classes.cpu().numpy(), parts, np.broadcast_to(np.float32(1), classes.shape)
+        )
+        classes = torch.from_numpy(kept).to(classes.device)
     return Decision(classes, stages.tolist())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROUNDS', 'FREEDOM', 'REACH', 'OPEN_MIND', 'LEAST_KEPT', 'recoloured', 'softened', 'colours_tell']
 
-# %% ../../nbs/oneshot/colours.ipynb #9cdb6de6
+# %% ../../nbs/oneshot/colours.ipynb #575940b1
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch import Tensor
 from .volume import Volume
 from .voting import class_dice
 
-# %% ../../nbs/oneshot/colours.ipynb #357140f9
+# %% ../../nbs/oneshot/colours.ipynb #942bf8cc
 ROUNDS, FREEDOM = 3, 4
 REACH = 16  # how far a structure may grow, where a picture's side is 256
 OPEN_MIND = 0.2  # the chance that is given to each structure within that reach
@@ -23,7 +23,7 @@ def _colour_fit(colours: Tensor, weights: Tensor) -> Tensor:
     """For colours `(N, 3)`: the logarithm of how likely each is, in the structure that has these `weights`."""
     weights = (weights + 1e-9) / (weights + 1e-9).sum()
     offsets = colours - weights @ colours
-    spread = (offsets.T * weights) @ offsets + 1e-4 * torch.eye(3)
+    spread = (offsets.T * weights) @ offsets + 1e-4 * torch.eye(3, device=colours.device)
     distances = (offsets @ spread.inverse() * offsets).sum(1)
     return -spread.logdet() / 2 - (FREEDOM + 3) / 2 * (distances / FREEDOM).log1p()
 
@@ -47,7 +47,7 @@ def softened(classes: Tensor, image: Volume, count: int) -> Volume:
         REACH / 4
     )
 
-# %% ../../nbs/oneshot/colours.ipynb #3f6f4f29
+# %% ../../nbs/oneshot/colours.ipynb #260727f6
 LEAST_KEPT = 0.85  # the Dice of each structure of the support with its recoloured self
 
 

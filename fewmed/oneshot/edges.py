@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['THRESHOLD', 'SNAP_WEIGHT', 'GUIDE_BONUS', 'LEAST_AGREEMENT', 'Refined', 'enlarged', 'refine']
 
-# %% ../../nbs/oneshot/edges.ipynb #039cf2e0
+# %% ../../nbs/oneshot/edges.ipynb #ee83dae6
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from .scores import across_slices, decide, guided
 from .snapping import LOGITS_PX, Snapper
 from .traits import Traits
 from .view import View
-from ..scans.scan import Array
+from ..scans.resample import resized
 
 # %% ../../nbs/oneshot/edges.ipynb #9a6154d3
 THRESHOLD = 0.40  # a refined score above this belongs to the structure
@@ -35,16 +36,18 @@ class Refined:
     quality: Tensor  # (K,): SAM 2's own estimate of its IoU
     disputed: Tensor  # bool (n, 128, 128): where the two differ
 
-# %% ../../nbs/oneshot/edges.ipynb #a5ab5014
+# %% ../../nbs/oneshot/edges.ipynb #6a969740
 def enlarged(scores: Tensor) -> Tensor:
     return F.interpolate(scores, (LOGITS_PX, LOGITS_PX), mode="bilinear")
 
 
-def _guide(scores: Array, images: Array, window: int) -> None:
-    """Filter one structure's `(n, 128, 128)` scores in place."""
-    for plane, image in zip(scores, images):
-        if plane.max() > THRESHOLD / 2:
-            plane[:] = guided(plane, image, window) + GUIDE_BONUS
+def _guide(fine: Tensor, view: View, windows: Mapping[int, int]) -> None:
+    """Filter in place the scores `(n, K, 128, 128)` of the structures that have `windows`."""
+    small = np.stack([resized(image, fine.shape[2:]) for image in view.images])
+    guides = torch.from_numpy(small).to(fine.device)
+    for k, window in windows.items():
+        live = fine[:, k].amax((1, 2)) > THRESHOLD / 2
+        fine[live, k] = guided(fine[live, k], guides[live], window) + GUIDE_BONUS
 
 
 def refine(
@@ -57,22 +60,22 @@ def refine(
 ) -> Refined:
     """`scores` are `(n, K, rows, columns)`; those above `rough_threshold` give SAM 2 its boxes."""
     fine = enlarged(scores)
-    for k, snaps in enumerate(traits.snapped):
-        if guide and not (snaps and snapper):
-            _guide(fine[:, k].numpy(), view.images, traits.windows[k])
-    snapped: Array = np.flatnonzero(traits.snapped)
-    shared, covered, trusted = torch.zeros(3, len(traits.snapped))
-    disputed = torch.zeros(len(fine), LOGITS_PX, LOGITS_PX, dtype=torch.bool)
-    if snapper and snapped.size:
+    snapped = [k for k, snaps in enumerate(traits.snapped) if snaps and snapper]
+    windows = {k: window for k, window in enumerate(traits.windows) if k not in snapped}
+    if guide and windows:
+        _guide(fine, view, windows)
+    shared, covered, trusted = fine.new_zeros(3, len(traits.snapped))
+    disputed = fine.new_zeros(len(fine), LOGITS_PX, LOGITS_PX, dtype=torch.bool)
+    if snapper and snapped:
         rough = decide(scores, view.images.shape, rough_threshold, traits.parts)
-        for index, (image, plane) in enumerate(zip(view.images, rough)):
-            found = snapper.outlines(image, [plane == k + 1 for k in snapped])
+        outlines = snapper.outlines(view.images, rough, [k + 1 for k in snapped])
+        for index, found in enumerate(outlines):
             fine[index, snapped] += SNAP_WEIGHT * found.logits
             both, either = found.both.sum((1, 2)), found.either.sum((1, 2))
             in_dispute = (both < LEAST_AGREEMENT * either) | (found.quality < LEAST_AGREEMENT)
-            disputed[index] = found.either[in_dispute].any(0)
+            disputed[index] = (found.either & in_dispute[:, None, None]).any(0)
             shared[snapped] += both
             covered[snapped] += either
             trusted[snapped] += either * found.quality
         fine = across_slices(fine)
-    return Refined(fine, shared / covered, trusted / covered, disputed)
+    return Refined(fine, (shared / covered).cpu(), (trusted / covered).cpu(), disputed)

@@ -18,9 +18,9 @@ from torch import Tensor
 from .atlas import Atlas, local_contrast
 from .volume import Volume, per_axis
 from .warping import Warp, align, deform, mapped, shift
-from ..scans.scan import Array, bounding_box
+from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/guiding.ipynb #6152ab40
+# %% ../../nbs/oneshot/guiding.ipynb #c131570c
 MAX_GUIDES = 16  # the largest structures, whose masks are channels
 GUIDE_FEATURES = 16
 BRIGHTNESS, FEATURES = 1.0, 3.0  # the weights of those channels
@@ -61,8 +61,9 @@ class Guide:
 
     def centres(self, structures: Tensor) -> Array:
         """`(structures, 3)`, in millimetres."""
-        indices = [torch.nonzero(self.classes == k).float().mean(0).numpy() for k in structures]
-        return np.asarray((np.array(indices) + 0.5) * self.image.step_mm - self.image.extent_mm / 2)
+        indices = [torch.nonzero(self.classes == k).float().mean(0) for k in structures]
+        middles = torch.stack(indices).cpu().numpy()
+        return np.asarray((middles + 0.5) * self.image.step_mm - self.image.extent_mm / 2)
 
     def widest_mm2(self) -> float:
         return float((self.classes > 0).sum((1, 2)).max()) * self.image.pixel_mm**2
@@ -72,11 +73,19 @@ def _region(image: Volume, centre_mm: Array, size_mm: Array, margin: float) -> t
     return image.box_round(centre_mm, np.maximum(size_mm * margin, size_mm.max() / 2))
 
 
+def _labelled_box(classes: Tensor) -> list[slice]:
+    indices = torch.nonzero(classes)
+    return [
+        slice(low, high + 1)
+        for low, high in zip(indices.amin(0).tolist(), indices.amax(0).tolist())
+    ]
+
+
 def _turn(degrees: float, scale: float) -> Tensor:
     cos, sin = scale * np.cos(np.radians(degrees)), scale * np.sin(np.radians(degrees))
     return torch.tensor([[1, 0, 0, 0], [0, cos, -sin, 0], [0, sin, cos, 0], [0, 0, 0, 1]]).float()
 
-# %% ../../nbs/oneshot/guiding.ipynb #dc660cb5
+# %% ../../nbs/oneshot/guiding.ipynb #7c49f3a6
 def _pose(
     scan: Guide, turned: Mapping[int, Guide], box: tuple[slice, ...], structures: Tensor
 ) -> tuple[Tensor, int]:
@@ -86,7 +95,7 @@ def _pose(
         scale = float(np.clip(scan.widest_mm2() / support.widest_mm2(), 0.1, 10) ** 0.5)
     step_mm = max(support.image.cropped(box).extent_mm.max() / LEVELS[0][0], support.image.pixel_mm)
     target = scan.channels(step_mm * scale, structures, contrast=0.3, masks=1)
-    sizes = torch.bincount(support.classes.flatten())[structures].numpy()
+    sizes = torch.bincount(support.classes.flatten())[structures].cpu().numpy()
     start, end = (np.average(own.centres(structures), 0, sizes) for own in (support, scan))
     tried = []
     for quarters, guide in turned.items():
@@ -100,7 +109,7 @@ def _pose(
             tried.append((cost * (TURN_PENALTY if quarters else 1), matrix, quarters))
     return min(tried, key=lambda trial: trial[0])[1:]
 
-# %% ../../nbs/oneshot/guiding.ipynb #d6870df4
+# %% ../../nbs/oneshot/guiding.ipynb #e75e4d54
 def guided_classes(scan: Guide, turned: Mapping[int, Guide]) -> Tensor:
     """The support's classes on the scan's grid. `turned` holds the support by its quarter turns."""
     support, found = turned[0], torch.zeros_like(scan.classes)
@@ -109,7 +118,7 @@ def guided_classes(scan: Guide, turned: Mapping[int, Guide]) -> Tensor:
     if not len(in_both):
         return found
     structures = in_both[sizes[0][in_both].argsort(descending=True, stable=True)[:MAX_GUIDES]]
-    tight = support.image.cropped(bounding_box(support.classes.numpy() > 0))
+    tight = support.image.cropped(_labelled_box(support.classes))
     box = _region(support.image, tight.centre_mm, tight.extent_mm, MARGIN)
     matrix, quarters = _pose(scan, turned, box, structures)
     scale = float(matrix[1:3, 1:3].det().abs().sqrt())

@@ -30,7 +30,7 @@ from .traits import Traits
 from .view import View
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/matching.ipynb #ffdc4cf8
+# %% ../../nbs/oneshot/matching.ipynb #aefba6da
 SUPPORT_EXAMPLES = 2500  # patches from one support, or from each of two
 POOL_EXAMPLES = 5000  # patches from all unlabelled scans together
 SUPPORT_RIDGE = 0.1
@@ -51,13 +51,13 @@ class Match:
 
 def _fit(scores: Tensor, classes: Array) -> Array:
     """`(K,)`: the soft Dice of each structure's patch scores with its final mask."""
-    shares = patch_shares(classes, scores.shape[1], scores.shape[2:])
+    shares = patch_shares(classes, scores.shape[1], scores.shape[2:]).to(scores.device)
     scores = scores.clamp(0, 1)
     shared = torch.minimum(scores, shares).sum((0, 2, 3))
     total = (F.threshold(scores, 0.25, 0) + shares).sum((0, 2, 3))
-    return (2 * shared / total.clamp(min=1)).numpy()
+    return (2 * shared / total.clamp(min=1)).cpu().numpy()
 
-# %% ../../nbs/oneshot/matching.ipynb #045acc79
+# %% ../../nbs/oneshot/matching.ipynb #3b27536d
 @dataclass
 class Matcher:
     """A fitted head, with all that it needs to segment a view."""
@@ -86,9 +86,9 @@ class Matcher:
         count = len(traits.parts)
         scores = patch_scores(self.head, features)
         peaks = peaks_of(scores, traits.peak_patches)
-        relative = peaks / self.support_peaks
+        relative = peaks.cpu() / self.support_peaks
         absent = relative <= (least_peak(traits.whole) if whole_scan else 0)
-        scores[:, absent] = 0
+        scores[:, absent.to(scores.device)] = 0
         if self.design.rescale:
             scores /= peaks.clamp(0.3, 1)[:, None, None]
         if not whole_scan and count == 1:  # it lies on each of these slices
@@ -97,8 +97,13 @@ class Matcher:
         rough, threshold = scores, ROUGH_THRESHOLD
         if self.levels and whole_scan:
             rough = hinted(
-                enlarged(scores), view, features, self.levels, traits.parts, self.design.without
-            )
+                enlarged(scores).cpu(),
+                view,
+                features,
+                self.levels,
+                traits.parts,
+                self.design.without,
+            ).to(scores.device)
             threshold = HINTED_THRESHOLD
         may_lack = whole_scan and self._may_be_cut_off(view)
         snapper = None if quick and not may_lack else self.snapper
@@ -126,14 +131,14 @@ class Matcher:
         shares = patch_shares(match.classes, len(self.traits.parts), grid)
         missed = shares.sum((0, 2, 3)) == 0
         shares[:, missed] = torch.nan  # a miss must not be learnt as background
-        agreed = F.adaptive_avg_pool2d(match.disputed.float(), grid) < 0.2
+        agreed = F.adaptive_avg_pool2d(match.disputed.float(), grid).cpu() < 0.2
         return draw_examples(features, shares, count, rng, agreed)
 
-# %% ../../nbs/oneshot/matching.ipynb #61727a85
+# %% ../../nbs/oneshot/matching.ipynb #d2a8d062
 def patch_scores(head: KernelRidge, features: Tensor) -> Tensor:
     """`(n, K, rows, columns)`, from features `(n, rows, columns, C)`."""
     scores = torch.stack([head(plane.float()) for plane in features])
-    return across_slices(scores.movedim(-1, 1).cpu())
+    return across_slices(scores.movedim(-1, 1))
 
 
 def fit_head(
@@ -142,4 +147,4 @@ def fit_head(
     """The head, and each structure's peak score in the supports."""
     head = Examples.joined(examples).head(ridge)
     peaks = [peaks_of(patch_scores(head, own), traits.peak_patches) for own in support_features]
-    return head, torch.stack(peaks).amax(0).clamp(0.1, 1)
+    return head, torch.stack(peaks).amax(0).clamp(0.1, 1).cpu()

@@ -6,7 +6,7 @@
 __all__ = ['PATCH_PX', 'ON_STRUCTURE', 'PLACES', 'OUTSIDE', 'BEND', 'STRETCH', 'FEATURELESS', 'Lesson', 'Batch', 'draw_batch',
            'repainted']
 
-# %% ../../nbs/oneshot/patches.ipynb #b35520e5
+# %% ../../nbs/oneshot/patches.ipynb #15269c75
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,9 +18,10 @@ from torch import Tensor
 
 from .plan import Plan
 from .student import FEATURE_STRIDE, Sight
+from .volume import CPU
 from .voting import regridded
 
-# %% ../../nbs/oneshot/patches.ipynb #e723afa9
+# %% ../../nbs/oneshot/patches.ipynb #1792b341
 PATCH_PX = 80
 ON_STRUCTURE = 0.75
 PLACES = 2000  # remembered for each structure of a scan
@@ -31,8 +32,8 @@ class Lesson:
     """A scan with each teacher's classes for it. A support repeats its true classes for every teacher."""
 
     def __init__(self, sight: Sight, taught: Sequence[Tensor]) -> None:
-        self.sight = sight
-        self.classes = torch.stack([regridded(own, sight.image.shape) for own in taught])
+        self.sight = sight.to(CPU)  # patches are cut one by one, which suits a GPU badly
+        self.classes = torch.stack([regridded(own, sight.image.shape).cpu() for own in taught])
         everywhere = self.classes.flatten()
         labelled = torch.nonzero(everywhere)[:, 0]
         self.places = [
@@ -55,7 +56,7 @@ class Batch:
     classes: Tensor  # (B, teachers, P, P)
     features: Tensor | None  # (B, F, P/4, P/4)
 
-# %% ../../nbs/oneshot/patches.ipynb #971ed413
+# %% ../../nbs/oneshot/patches.ipynb #800d5a01
 BEND = 0.06  # of a patch's side
 STRETCH = 1.12
 
@@ -81,7 +82,7 @@ def _random_offsets(count: int, plan: Plan, rng: np.random.Generator) -> Tensor:
     offsets = torch.stack(torch.meshgrid(steps, steps, indexing="xy")) + bend
     return (matrix @ offsets.flatten(2)).view_as(offsets).permute(0, 2, 3, 1)
 
-# %% ../../nbs/oneshot/patches.ipynb #8cb9ee98
+# %% ../../nbs/oneshot/patches.ipynb #749fb365
 def _patch(lesson: Lesson, offsets: Tensor, plan: Plan, rng: np.random.Generator) -> Batch:
     shape, place, axis = (
         lesson.sight.image.shape,

@@ -17,7 +17,7 @@ from .atlas import Atlas
 from .volume import Volume
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/plan.ipynb #a2c148ed
+# %% ../../nbs/oneshot/plan.ipynb #2aba0859
 STRUCTURE_PX, PICTURE_STRUCTURE_PX = 68, 52
 MAX_STRUCTURE_PX = 200
 COARSEST = 1.8  # of the student's pixel in a volume, over the scan's own
@@ -46,7 +46,7 @@ class Plan:
 
 def _measures(atlas: Atlas) -> tuple[Array, Array, Array]:
     """Each structure's width and greatest radius within a slice, and its centre, in millimetres."""
-    classes, pixel_mm = atlas.classes.numpy(), atlas.image.pixel_mm
+    classes, pixel_mm = atlas.classes.cpu().numpy(), atlas.image.pixel_mm
     widths, radii, centres = [], [], []
     for index, box in enumerate(ndimage.find_objects(classes), start=1):
         if box is not None:

@@ -7,7 +7,7 @@ __all__ = ['MATCHING', 'REGISTRATION', 'STUDENT', 'MAX_ATLASES', 'TRIAL_SCANS', 
            'Proposals', 'atlas_of', 'whole_supports', 'whole_atlases', 'cohort_stability', 'StableTeachers',
            'Components', 'suits_quick_look', 'careful_indices', 'careful_part', 'GuidedTeachers']
 
-# %% ../../nbs/oneshot/proposing.ipynb #b8020edf
+# %% ../../nbs/oneshot/proposing.ipynb #b67b36ac
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,13 +25,13 @@ from .poses import in_all_poses, lies_turned, turned
 from .student import FEATURES
 from .teaching import strongest_classes
 from .view import View, check_learnable, view_of
-from .volume import Volume
+from .volume import CPU, Volume
 from .voting import class_dice, vote
 from ..scans.files import spread_evenly
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.state import State
 
-# %% ../../nbs/oneshot/proposing.ipynb #7b8bf7f5
+# %% ../../nbs/oneshot/proposing.ipynb #9a342ed7
 MATCHING, REGISTRATION, STUDENT = "matching", "registration", "student"
 MAX_ATLASES = 3  # the last ones given
 TRIAL_SCANS = 5
@@ -50,11 +50,11 @@ class Proposals:
     signs: dict[str, Array]  # of quality, a number a structure
 
 
-def atlas_of(support: Support, values: Sequence[int]) -> Atlas:
+def atlas_of(support: Support, values: Sequence[int], device: torch.device = CPU) -> Atlas:
     view = view_of(support.image, fine=True)
     classes = view.labels(support.labels.voxels, values)
     check_learnable([classes], values, support.labels.name)
-    return Atlas(Volume.of(view), torch.from_numpy(classes))
+    return Atlas(Volume.of(view, device), torch.from_numpy(classes).to(device))
 
 
 def whole_supports(supports: Sequence[Support], values: Sequence[int]) -> list[Support]:
@@ -70,13 +70,13 @@ def whole_atlases(supports: Sequence[Support], values: Sequence[int]) -> list[Su
 def _a_few(count: int) -> list[int]:
     return spread_evenly(range(count), TRIAL_SCANS)[:TRIAL_SCANS] if count else []
 
-# %% ../../nbs/oneshot/proposing.ipynb #24f09899
+# %% ../../nbs/oneshot/proposing.ipynb #6d104c92
 def cohort_stability(atlas: Atlas, scans: Sequence[Scan]) -> float:
     if atlas.image.shape[0] == 1 or not scans:
         return 0
     chosen = _a_few(len(scans))
     images = (
-        Volume.of(view_of(scans[index], fine=True))
+        Volume.of(view_of(scans[index], fine=True), atlas.image.device)
         for index in progress(chosen, "trying registration")
     )
     return stability(atlas, images)
@@ -86,10 +86,10 @@ def _volume_state(volume: Volume) -> State:
     return {"values": volume.values, "extent_mm": volume.extent_mm}
 
 
-def _volume_from(state: State) -> Volume:
-    return Volume(state["values"], state["extent_mm"])
+def _volume_from(state: State, device: torch.device) -> Volume:
+    return Volume(state["values"].to(device), state["extent_mm"])
 
-# %% ../../nbs/oneshot/proposing.ipynb #7a5fd4f8
+# %% ../../nbs/oneshot/proposing.ipynb #6e3ea09c
 @dataclass(frozen=True)
 class StableTeachers:
     atlases: list[Atlas]
@@ -98,7 +98,7 @@ class StableTeachers:
 
     def propose(self, scan: Scan) -> Proposals:
         view = view_of(scan, fine=True)
-        image = Volume.of(view)
+        image = Volume.of(view, self.atlases[0].image.device)
         carried = carry_labels(image, self.atlases, self.count)
         signs = {
             "steadiness": class_dice(carried.classes, carried.unpolished, self.count),
@@ -116,14 +116,17 @@ class StableTeachers:
         }
 
     @classmethod
-    def from_state(cls, state: State, count: int) -> StableTeachers:
+    def from_state(cls, state: State, count: int, device: torch.device) -> StableTeachers:
         return cls(
-            [Atlas(_volume_from(image), classes) for image, classes in state["atlases"]],
+            [
+                Atlas(_volume_from(image, device), classes.to(device))
+                for image, classes in state["atlases"]
+            ],
             count,
             state["is_ct"],
         )
 
-# %% ../../nbs/oneshot/proposing.ipynb #71344cec
+# %% ../../nbs/oneshot/proposing.ipynb #250f0f6c
 @dataclass(frozen=True)
 class Components:
     mean: Tensor  # (C,)
@@ -135,17 +138,17 @@ class Components:
         rows = [own[..., :-2].flatten(0, 2) for own in features]
         sample = torch.cat([own[:: len(own) // 1500 + 1] for own in rows]).float().cpu()
         variances, axes = torch.linalg.eigh(torch.cov(sample.T))
-        return cls(
-            sample.mean(0), axes[:, -FEATURES:].clone(), float(variances[-FEATURES:].mean().sqrt())
-        )
+        deviation = float(variances[-FEATURES:].mean().sqrt())
+        return cls(sample.mean(0), axes[:, -FEATURES:].clone(), deviation).to(features[0].device)
+
+    def to(self, device: torch.device) -> Components:
+        return Components(self.mean.to(device), self.axes.to(device), self.deviation)
 
     def __call__(self, features: Tensor) -> Tensor:
         """`(32, n, rows, columns)`, from `(n, rows, columns, C)` with places."""
-        return (
-            ((features[..., :-2].float().cpu() - self.mean) @ self.axes).movedim(-1, 0).contiguous()
-        )
+        return ((features[..., :-2].float() - self.mean) @ self.axes).movedim(-1, 0).contiguous()
 
-# %% ../../nbs/oneshot/proposing.ipynb #77a1ba95
+# %% ../../nbs/oneshot/proposing.ipynb #5a42becf
 QUICK_SLICES = 10  # that the shortest structure must span
 CAREFUL_SCANS = 6
 
@@ -164,7 +167,7 @@ def careful_part(pool: Sequence[Scan]) -> Sequence[Scan]:
     chosen = careful_indices(len(pool))
     return LazyScans(lambda index: pool[chosen[index]], len(chosen))
 
-# %% ../../nbs/oneshot/proposing.ipynb #e30d7022
+# %% ../../nbs/oneshot/proposing.ipynb #d57a5a88
 @dataclass(frozen=True)
 class GuidedTeachers:
     matching: MatchingSegmenter
@@ -191,7 +194,7 @@ class GuidedTeachers:
         views += [view_of(pool[index]) for index in _a_few(len(pool))]
         components, guides = Components.of([matching.features(view) for view in views]), []
         for support in whole_atlases(supports, matching.values):
-            atlas, by_turn = atlas_of(support, matching.values), {}
+            atlas, by_turn = atlas_of(support, matching.values, matching.device), {}
             for quarters in range(4 if with_turns else 1):
                 features = components(matching.features(view_of(turned(support, quarters).image)))
                 upright = atlas.image.holding(features.rot90(-quarters, (2, 3)))
@@ -220,15 +223,19 @@ class GuidedTeachers:
         """Matching's classes alone, on the scan's fine view."""
         view = view_of(scan)
         match = self.matching.matcher.find(view, self.matching.features(view), whole_scan=True)
-        return torch.from_numpy(view.moved_to(view_of(scan, fine=True), match.classes))
+        return torch.from_numpy(view.moved_to(view_of(scan, fine=True), match.classes)).to(
+            self.matching.device
+        )
 
     def propose(self, scan: Scan, slices: Sequence[int] | None, quick: bool = False) -> Proposals:
         """With `slices`, the structures are known to lie on those alone."""
         coarse = view_of(scan, slices).thinned() if quick else view_of(scan, slices)
         view = view_of(scan, slices, fine=True)
-        image, features = Volume.of(view), self.matching.features(coarse)
+        image, features = Volume.of(view, self.matching.device), self.matching.features(coarse)
         match = self.matching.matcher.find(coarse, features, slices is None, quick)
-        classes = {MATCHING: torch.from_numpy(coarse.moved_to(view, match.classes))}
+        classes = {
+            MATCHING: torch.from_numpy(coarse.moved_to(view, match.classes)).to(image.device)
+        }
         guide = Guide(image, classes[MATCHING], image.holding(self.components(features)))
         if self.guides and (self.guides[0][0].image.shape[0] == 1) == (
             image.shape[0] == 1
@@ -236,7 +243,7 @@ class GuidedTeachers:
             found = torch.stack(
                 [guided_classes(guide, by_turn) for by_turn in reversed(self.guides)]
             )
-            classes[REGISTRATION] = vote(found, torch.ones(1))
+            classes[REGISTRATION] = vote(found, image.values.new_ones(1))
         if self.by_colour:
             classes = {name: self._recoloured(own, image) for name, own in classes.items()}
         scaled = self._scaled(guide.features)
@@ -268,13 +275,12 @@ class GuidedTeachers:
         matching.load_state_dict(state["matching"])
         guides = []
         for stored, classes, features in state["guides"]:
-            image = _volume_from(stored)
-            guides.append(
-                {k: Guide(image, classes, image.holding(own)) for k, own in enumerate(features)}
-            )
+            image, classes = _volume_from(stored, matching.device), classes.to(matching.device)
+            turns = [image.holding(own.to(matching.device)) for own in features]
+            guides.append({k: Guide(image, classes, own) for k, own in enumerate(turns)})
         return cls(
             matching,
-            Components(**state["components"]),
+            Components(**state["components"]).to(matching.device),
             guides,
             state["with_turns"],
             state.get("quick", False),

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['NEIGHBOUR_WEIGHT', 'GUIDE_EPSILON', 'across_slices', 'peaks_of', 'decide', 'guided']
 
-# %% ../../nbs/oneshot/scores.ipynb #c61bf64a
+# %% ../../nbs/oneshot/scores.ipynb #6d1646b9
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -15,10 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .parts import keep_parts
-from ..scans.resample import resized
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/scores.ipynb #d535890e
+# %% ../../nbs/oneshot/scores.ipynb #3a7c76e2
 NEIGHBOUR_WEIGHT = 0.3
 
 
@@ -43,29 +43,35 @@ def peaks_of(scores: Tensor, counts: Sequence[int]) -> Tensor:
 
 def decide(scores: Tensor, shape: Sequence[int], threshold: float, parts: Sequence[int]) -> Array:
     """Classes of this `(n, h, w)` shape: the best structure where it passes `threshold`, less stray parts."""
-    classes, strength = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
-    for index, own in enumerate(scores):
-        if len(live := torch.nonzero(own.amax((1, 2)) > threshold)[:, 0]):
-            top, which = F.interpolate(own[live][None], tuple(shape[1:]), mode="bilinear")[0].max(0)
-            classes[index], strength[index] = (
-                ((live[which] + 1) * (top > threshold)).byte(),
-                top * top * top,
-            )
-    return keep_parts(classes, parts, strength)
+    classes, strength = scores.new_zeros(*shape, dtype=torch.uint8), scores.new_zeros(*shape)
+    for index, passes in enumerate((scores.amax((2, 3)) > threshold).cpu()):
+        if passes.any():  # only these structures are worth enlarging
+            live = torch.nonzero(passes)[:, 0].to(scores.device)
+            enlarged = F.interpolate(scores[index, live][None], tuple(shape[1:]), mode="bilinear")
+            top, which = enlarged[0].max(0)
+            classes[index] = torch.where(top > threshold, live[which] + 1, 0)
+            strength[index] = top * top * top
+    return keep_parts(classes.cpu().numpy(), parts, strength.cpu().numpy())
 
-# %% ../../nbs/oneshot/scores.ipynb #e6bc0c75
+# %% ../../nbs/oneshot/scores.ipynb #0d468b4f
 GUIDE_EPSILON = 0.002
 
 
-def guided(scores: Array, image: Array, window: int) -> Array:
-    """One `(h, w)` map of scores, with its edges moved to those of `image`."""
+@lru_cache(maxsize=32)
+def _box_matrix(size: int, window: int, device: torch.device) -> Tensor:
+    """The product with this takes the mean of `window` neighbours down each column."""
+    return torch.from_numpy(cv2.blur(np.eye(size, dtype=np.float32), (1, window))).to(device)
 
-    def mean(values: Array) -> Array:
-        return np.asarray(cv2.blur(values, (window, window)))
 
-    guide = resized(image, scores.shape)
+def guided(scores: Tensor, guide: Tensor, window: int) -> Tensor:
+    """Maps of scores `(..., h, w)`, with their edges moved to those of the images `guide`."""
+    down, across = (_box_matrix(size, window, scores.device) for size in scores.shape[-2:])
+
+    def mean(values: Tensor) -> Tensor:
+        return down @ values @ across.T
+
     guide_mean, score_mean = mean(guide), mean(scores)
-    slope = (mean(guide * scores) - guide_mean * score_mean) / (
-        mean(guide * guide) - guide_mean**2 + GUIDE_EPSILON
-    )
-    return np.asarray(mean(slope) * guide + mean(score_mean - slope * guide_mean))
+    covariance = mean(guide * scores) - guide_mean * score_mean
+    variance = mean(guide * guide) - guide_mean**2
+    slope = covariance / (variance + GUIDE_EPSILON)
+    return mean(slope) * guide + mean(score_mean - slope * guide_mean)

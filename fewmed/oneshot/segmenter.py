@@ -73,7 +73,7 @@ def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-# %% ../../nbs/oneshot/segmenter.ipynb #e32a157e
+# %% ../../nbs/oneshot/segmenter.ipynb #e3d79b08
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
@@ -144,7 +144,7 @@ class OneShotSegmenter(Segmenter):
         supports = [replace(own, image=self._like_supports(own.image)) for own in supports]
         pool = LazyScans(lambda index: self._like_supports(unlabelled[index]), len(unlabelled))
         whole, count = whole_atlases(supports, self.values), len(self.values)
-        atlases = [atlas_of(own, self.values) for own in whole]
+        atlases = [atlas_of(own, self.values, self.device) for own in whole]
         self.parts = [count_parts(supports, value) for value in self.values]
         self.support_dice = np.ones(count)
         stability = cohort_stability(atlases[0], pool) if atlases else 0
@@ -239,7 +239,7 @@ class OneShotSegmenter(Segmenter):
         signs = found.signs | mask_signs(decision.classes, found.classes, count) | {"size": sizes}
         if sureness is not None:
             totals = torch.bincount(decision.classes.flatten(), sureness.flatten(), count + 1)
-            signs["sureness"] = totals[1:].numpy() / sizes.clip(1)
+            signs["sureness"] = totals[1:].cpu().numpy() / sizes.clip(1)
         if MATCHING not in found.classes:
             kind = "stable"
         elif STUDENT in found.classes:
@@ -254,7 +254,7 @@ class OneShotSegmenter(Segmenter):
         if found.proposals.unlike:
             confidence *= UNLIKE_FACTOR
         return Prediction(
-            found.proposals.view.restored(found.decision.classes.numpy(), self.values),
+            found.proposals.view.restored(found.decision.classes.cpu().numpy(), self.values),
             scan.affine,
             confidence=dict(zip(self.values, confidence.tolist())),
             unlike_support=found.proposals.unlike,
@@ -280,7 +280,7 @@ class OneShotSegmenter(Segmenter):
         )
         self.matching.values = self.values
         if state["stable"]:
-            self.stable = StableTeachers.from_state(state["stable"], len(self.values))
+            self.stable = StableTeachers.from_state(state["stable"], len(self.values), self.device)
         if state["guided"]:
             self.guided = GuidedTeachers.from_state(state["guided"], self.matching)
         if state["student"]:

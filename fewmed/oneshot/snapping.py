@@ -6,9 +6,9 @@
 __all__ = ['SNAPPER', 'INPUT_PX', 'LOGITS_PX', 'MAX_LOGIT', 'MAX_PIECES', 'MIN_PIECE_PX', 'LEAST_OUTLINE_IOU', 'piece_boxes',
            'Outlines', 'Snapper']
 
-# %% ../../nbs/oneshot/snapping.ipynb #ae19f02e
+# %% ../../nbs/oneshot/snapping.ipynb #b11db4a6
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..fewshot.cache import FeatureCache, Features
+from .encoders import batches
 from .hiera import encode_picture
 from .sam import BOTTOM_RIGHT, SAM, TOP_LEFT, WAVES, PromptDecoder
 from ..scans.resample import resized
@@ -26,7 +27,7 @@ from ..scans.scan import Array, Mask
 from ..training.pretrained import imagenet_input, weights_hash
 from ..training.weights import Weights
 
-# %% ../../nbs/oneshot/snapping.ipynb #d6cd2b4e
+# %% ../../nbs/oneshot/snapping.ipynb #e897c622
 SNAPPER = SAM
 INPUT_PX = 512
 LOGITS_PX = 128
@@ -55,7 +56,7 @@ class Outlines:
     both: Tensor  # the pixels in the rough mask and in the outline
     either: Tensor  # the pixels in one of them at least
 
-# %% ../../nbs/oneshot/snapping.ipynb #aa06a144
+# %% ../../nbs/oneshot/snapping.ipynb #6d57fe52
 class Snapper:
     def __init__(
         self, device: torch.device, cache: FeatureCache, dtype: torch.dtype = torch.float32
@@ -67,20 +68,24 @@ class Snapper:
     def decoder(self) -> PromptDecoder:
         return PromptDecoder(Weights.of(SNAPPER, self.device, self.dtype, [WAVES]), INPUT_PX // 16)
 
-    def _encode(self, image: Array) -> Features:
-        square = F.interpolate(
-            torch.from_numpy(np.atleast_3d(image)).to(self.device).permute(2, 0, 1)[None],
-            (INPUT_PX, INPUT_PX),
-            mode="bilinear",
-        )
-        levels = encode_picture(self.decoder.sam, imagenet_input(square).to(self.dtype))
-        return dict(zip("012", levels))
+    def _encode(self, images: Array) -> Features:
+        channels = torch.from_numpy(images).to(self.device).reshape(*images.shape[:3], -1)
+        squares = F.interpolate(channels.permute(0, 3, 1, 2), (INPUT_PX, INPUT_PX), mode="bilinear")
+        levels = encode_picture(self.decoder.sam, imagenet_input(squares).to(self.dtype))
+        return {name: level[:, None] for name, level in zip("012", levels)}
+
+    def _features_of_each(self, images: Array) -> list[list[Tensor]]:
+        layout = torch.channels_last  # the decoder's own, which saves it a copy of each
+        return [
+            [found[level].to(self.device, self.dtype, memory_format=layout) for level in "012"]
+            for found in self.cache.batch(
+                f"{self.weights}/{INPUT_PX}/{self.dtype}", images, self._encode
+            )
+        ]
 
     def features(self, image: Array) -> list[Tensor]:
         """The costly half of SAM 2, for a slice `(h, w)` or `(h, w, 3)` in [0, 1]."""
-        found = self.cache.features(f"{self.weights}/{INPUT_PX}/{self.dtype}", image, self._encode)
-        layout = torch.channels_last  # the decoder's own, which saves it a copy of each
-        return [found[level].to(self.device, self.dtype, memory_format=layout) for level in "012"]
+        return self._features_of_each(image[None])[0]
 
     def decode(
         self,
@@ -97,36 +102,42 @@ class Snapper:
             features, points, torch.tensor(kinds, device=self.device), earlier, three
         )
 
-    def __call__(self, image: Array, masks: Sequence[Mask]) -> tuple[Tensor, Tensor]:
-        """For each rough `(h, w)` mask of a slice: logits `(128, 128)`, and SAM's estimate of their IoU.
+    def _boxed(self, features: list[Tensor], boxes: Sequence[Array]) -> tuple[Tensor, Tensor]:
+        """For each mask's boxes on one slice: logits `(128, 128)`, and SAM's estimate of their IoU.
 
-        An empty mask gets the lowest logits and an estimate of 0.
+        A mask with no box gets the lowest logits and an estimate of 0.
         """
-        boxes = [piece_boxes(mask) for mask in masks]
-        logits = torch.full((len(masks), LOGITS_PX, LOGITS_PX), -MAX_LOGIT, device=self.device)
-        quality = torch.zeros(len(masks), device=self.device)
-        if not (counts := [len(own) for own in boxes]) or not any(counts):
+        logits = torch.full((len(boxes), LOGITS_PX, LOGITS_PX), -MAX_LOGIT, device=self.device)
+        quality = torch.zeros(len(boxes), device=self.device)
+        if not any(counts := [len(own) for own in boxes]):
             return logits, quality
         corners = np.concatenate(boxes).reshape(-1, 2, 2) * INPUT_PX
-        pieces, estimates = self.decode(self.features(image), corners, [TOP_LEFT, BOTTOM_RIGHT])
+        pieces, estimates = self.decode(features, corners, [TOP_LEFT, BOTTOM_RIGHT])
         by_mask = zip(pieces[:, 0].split(counts), estimates[:, 0].split(counts))
         for index, (own, scores) in enumerate(by_mask):
             if len(own):
                 logits[index], quality[index] = own.amax(0).clamp(-MAX_LOGIT, MAX_LOGIT), scores[0]
         return logits, quality
 
-    def outlines(self, image: Array, masks: Sequence[Mask]) -> Outlines:
-        logits, quality = (found.cpu() for found in self(image, masks))
-        rough = torch.from_numpy(
-            np.stack([resized(mask, logits.shape[1:]) > 0.5 for mask in masks])
-        )
-        return Outlines(logits, quality, rough & (logits > 0), rough | (logits > 0))
+    def outlines(self, images: Array, rough: Array, wanted: Sequence[int]) -> Iterator[Outlines]:
+        """For each slice, those of the classes `wanted` in the `rough` classes `(n, h, w)`."""
+        for part in batches(len(images), self.device):
+            masks = [[plane == k for k in wanted] for plane in rough[part]]
+            boxes = [[piece_boxes(mask) for mask in own] for own in masks]
+            shown = [index for index, own in enumerate(boxes) if any(map(len, own))]
+            features = (
+                dict(zip(shown, self._features_of_each(images[part][shown]))) if shown else {}
+            )
+            small = [[resized(mask, (LOGITS_PX, LOGITS_PX)) > 0.5 for mask in own] for own in masks]
+            for index, given in enumerate(torch.from_numpy(np.array(small)).to(self.device)):
+                logits, quality = self._boxed(features.get(index, []), boxes[index])
+                yield Outlines(logits, quality, given & (logits > 0), given | (logits > 0))
 
     def can_outline(self, shown: Sequence[tuple[Array, Mask]]) -> bool:
         """Whether it recovers a structure from its own boxes, on up to four `(image, mask)` slices."""
         both = either = 0
         for image, mask in shown[len(shown) // 8 :: math.ceil(len(shown) / 4)]:
-            found = self.outlines(image, [mask])
+            (found,) = self.outlines(image[None], mask[None], [1])
             both += int(found.both.sum())
             either += int(found.either.sum())
         return both > LEAST_OUTLINE_IOU * either

@@ -23,7 +23,7 @@ from .volume import Volume
 from .voting import class_dice
 from ..training.accelerate import Optimiser, descend
 
-# %% ../../nbs/oneshot/teaching.ipynb #99006d15
+# %% ../../nbs/oneshot/teaching.ipynb #246b83bd
 BATCH, FROM_SUPPORTS = 8, 3
 RATE, ENCODER_RATE, WEIGHT_DECAY = 4e-3, 1e-3, 0.05
 AVERAGE_DECAY = 0.98
@@ -36,12 +36,14 @@ def strongest_classes(
     probabilities: Volume, shape: Sequence[int], parts: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """On a grid of this `shape`: the likeliest class, less stray parts, and its probability."""
-    top, classes = torch.zeros(*shape), torch.zeros(*shape, dtype=torch.uint8)
+    top = probabilities.values.new_zeros(*shape)
+    classes = torch.zeros_like(top, dtype=torch.uint8)
     for index, own in enumerate(probabilities.values):
         chance = probabilities.holding(own[None]).resized(shape).values[0]
-        classes[chance > top] = index
+        classes.masked_fill_(chance > top, index)
         top = torch.maximum(top, chance)
-    return torch.from_numpy(keep_parts(classes.numpy(), parts, (top * top * top).numpy())), top
+    kept = keep_parts(classes.cpu().numpy(), parts, (top * top * top).cpu().numpy())
+    return torch.from_numpy(kept).to(top.device), top
 
 # %% ../../nbs/oneshot/teaching.ipynb #a71dd9d9
 def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -66,7 +68,7 @@ def teacher_weights(merits: Tensor) -> Tensor:
     weights = (merits / JUDGE_SCALE).softmax(0)
     return torch.cat([weights.mean(1, keepdim=True), weights], 1)
 
-# %% ../../nbs/oneshot/teaching.ipynb #5aeca9d3
+# %% ../../nbs/oneshot/teaching.ipynb #7bada034
 class Course:
     """One student's training.
 
@@ -109,7 +111,7 @@ class Course:
     def _opinion(self, lesson: Lesson) -> Tensor:
         return strongest_classes(
             self.average.probabilities(lesson.sight), lesson.sight.image.shape, self.parts
-        )[0]
+        )[0].cpu()
 
     def _judge(self) -> None:
         agreement = []

@@ -16,7 +16,7 @@ from torch import Tensor
 from .volume import Volume, per_axis
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/voting.ipynb #72780293
+# %% ../../nbs/oneshot/voting.ipynb #c80ca344
 def vote(choices: Tensor, weights: Tensor) -> Tensor:
     """For classes `(voters, ...)` and their weights, the class with most weight at each place."""
     winners, contested = choices[0].clone(), (choices != choices[0]).any(0)
@@ -24,14 +24,16 @@ def vote(choices: Tensor, weights: Tensor) -> Tensor:
         won = []
         ballots = choices[:, contested].T, weights.expand(choices.shape)[:, contested].T
         for own, weight in zip(*(ballot.split(2**15) for ballot in ballots)):
-            totals = torch.zeros(len(own), int(own.max()) + 1).scatter_add_(1, own.long(), weight)
+            totals = weight.new_zeros(len(own), int(own.max()) + 1).scatter_add_(
+                1, own.long(), weight
+            )
             won.append(own.gather(1, totals.gather(1, own.long()).argmax(1, keepdim=True))[:, 0])
         winners[contested] = torch.cat(won)
     return winners
 
 
 def _voted_at(classes: Volume, points: Tensor) -> Tensor:
-    shape = per_axis(np.array(classes.shape))
+    shape = per_axis(np.array(classes.shape), classes.device)
     places = (classes.unit_places(points) + 1) / 2 * shape - 0.5
     low = places.floor()
     sides = [torch.minimum((low + side).clamp(min=0), shape - 1).long() for side in (0, 1)]
@@ -47,7 +49,7 @@ def classes_at(classes: Volume, points: Tensor) -> Tensor:
     """`(D, H, W)`: the classes at `points` `(3, D, H, W)`, and background outside."""
     return torch.cat([_voted_at(classes, slab) for slab in points.split(8, dim=1)])
 
-# %% ../../nbs/oneshot/voting.ipynb #7b17888f
+# %% ../../nbs/oneshot/voting.ipynb #659a0e2d
 def regridded(classes: Tensor, shape: Sequence[int]) -> Tensor:
     """Classes `(D, H, W)` on a grid of another shape that fills the same space."""
     if tuple(classes.shape) == tuple(shape):
@@ -58,11 +60,11 @@ def regridded(classes: Tensor, shape: Sequence[int]) -> Tensor:
 
 def class_sizes(classes: Tensor, count: int) -> Array:
     """`(count,)`: the voxels of each of the classes 1 to `count`."""
-    return torch.bincount(classes.flatten(), minlength=count + 1)[1:].numpy()
+    return torch.bincount(classes.flatten(), minlength=count + 1)[1:].cpu().numpy()
 
 
 def class_dice(first: Tensor, second: Tensor, count: int) -> Array:
     """`(count,)`: the Dice of each of the classes 1 to `count`; NaN where neither map has it."""
     sizes = [torch.bincount(own.flatten(), minlength=count + 1) for own in (first, second)]
     shared = torch.bincount((first * (first == second)).flatten(), minlength=count + 1)
-    return (2 * shared / (sizes[0] + sizes[1]))[1:].numpy()
+    return (2 * shared / (sizes[0] + sizes[1]))[1:].cpu().numpy()

@@ -15,9 +15,10 @@ from torch import Tensor
 from .volume import Volume, per_axis
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/warping.ipynb #a8cf5dd0
+# %% ../../nbs/oneshot/warping.ipynb #cb237dd6
 def mapped(matrix: Tensor, points: Tensor) -> Tensor:
     """`points` `(3, ...)` under the affine map `matrix` `(4, 4)`."""
+    matrix = matrix.to(points.device)
     return (matrix[:3, :3] @ points.flatten(1) + matrix[:3, 3:]).view_as(points)
 
 
@@ -42,9 +43,11 @@ def align(fixed: Volume, moving: Volume, matrix: Tensor, damping: float, steps: 
         fixed.gradient(),
         float(fixed.extent_mm.max() / 2),
     )
-    offsets = ((points - per_axis(fixed.centre_mm)) / radius_mm).flatten(1)
+    offsets = ((points - per_axis(fixed.centre_mm, fixed.device)) / radius_mm).flatten(1)
     basis = torch.cat([offsets, torch.ones_like(offsets[:1])])  # (4, N)
     basis_pairs = (basis[:, None] * basis).flatten(0, 1)
+    matrix, identity = matrix.to(fixed.device), torch.eye(4, device=fixed.device)
+    to_centre, from_centre = (shift(way * fixed.centre_mm).to(fixed.device) for way in (-1, 1))
     for _ in range(steps):
         difference, slope = _difference_and_slope(
             fixed, fixed_slope, moving, mapped(matrix, points)
@@ -57,11 +60,11 @@ def align(fixed: Volume, moving: Volume, matrix: Tensor, damping: float, steps: 
             3, 4
         )  # a full step falls short
         change[:, :3] /= radius_mm
-        update = torch.eye(4) + torch.cat([change, torch.zeros(1, 4)])
-        matrix = matrix @ shift(fixed.centre_mm) @ update @ shift(-fixed.centre_mm)
-    return matrix
+        update = identity + torch.cat([change, change.new_zeros(1, 4)])
+        matrix = matrix @ from_centre @ update @ to_centre
+    return matrix.cpu()
 
-# %% ../../nbs/oneshot/warping.ipynb #366501fa
+# %% ../../nbs/oneshot/warping.ipynb #180230ae
 FLUID_SIGMA = 2.0  # in steps of the grid
 STRIDE, MOMENTUM = 2.0, 0.5
 FULL_FIELD_VOXELS = 200_000  # above this, moves are kept on a grid half as fine
@@ -85,10 +88,11 @@ def deform(fixed: Volume, moving: Volume, warp: Warp, steps: int, stiffness: flo
     unit_mm, fixed_slope = fixed.pixel_mm, fixed.gradient()
     large = np.prod(fixed.shape) > FULL_FIELD_VOXELS
     shape = fixed.shape_at(2 * unit_mm) if large else fixed.shape
-    moves = warp.moves.resized(shape) if warp.moves else fixed.holding(torch.zeros(3, *shape))
-    points, velocity = moves.points(), torch.zeros(3, *shape)
+    velocity = fixed.values.new_zeros(3, *shape)
+    moves = warp.moves.resized(shape) if warp.moves else fixed.holding(velocity)
+    points, matrix = moves.points(), warp.matrix.to(fixed.device)
     for _ in range(steps):
-        sources = Warp(warp.matrix, moves).sources(fixed)
+        sources = Warp(matrix, moves).sources(fixed)
         difference, slope = _difference_and_slope(fixed, fixed_slope, moving, sources)
         pull = (slope * difference).sum(1)
         # The second term keeps a move under about a voxel where the image is flat.

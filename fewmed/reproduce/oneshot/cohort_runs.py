@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WHOLE', 'TEACHERS', 'SIGNS', 'hung_pair', 'confidence_of', 'cohort_jobs']
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #2bbd68e8
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #ba6a4f25
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ from ...scans.scan import Array, LazyScans, Scan
 from ...training.devices import hardware
 from ...training.resnet import RESNET
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #a4ea9c51
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #6e898d92
 WHOLE, TEACHERS = "all stages", "without the student"
 SIGNS = ("agreement", "least_agreement", "bulk", "sureness", "steadiness", "fit")
 
@@ -68,7 +68,7 @@ def _query_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> tuple[
     whole = variants[WHOLE]
     maps = whole.proposals.classes | {name: own.decision.classes for name, own in variants.items()}
     labels = {
-        name: whole.proposals.view.restored(own.numpy(), values) for name, own in maps.items()
+        name: whole.proposals.view.restored(own.cpu().numpy(), values) for name, own in maps.items()
     }
     for variant in maps if len(whole.proposals.classes) > 1 else [WHOLE]:
         dice = dice_by_value(labels[variant], truth.voxels)
@@ -145,7 +145,7 @@ def confidence_of(row: Row, weights: dict[str, float] | None = None) -> float:
     """From a stored row's signs."""
     return 0.0 if row["empty"] else float(estimated_dice(row, weights or WEIGHTS[row["kind"]]))
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #fa0722e8
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #791d7fb8
 def _work(study: Study, job: Job) -> Row:
     started, options, cohort = time.monotonic(), job.options, COHORTS[job.options["cohort"]]
     data, fold = cohort.fold(study, options["fold"], options["pool"])
