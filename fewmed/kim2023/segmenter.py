@@ -27,7 +27,7 @@ from ..scans.resample import resized
 from ..scans.scan import Array, Scan
 from ..training.state import State, state_hash
 
-# %% ../../nbs/kim2023/segmenter.ipynb #c20cbf72
+# %% ../../nbs/kim2023/segmenter.ipynb #30a07e4a
 MAX_SUPPORT_SLICES = 12
 
 
@@ -35,10 +35,11 @@ def chunk_of(index: int, first: int, last: int, chunks: int) -> int:
     """Which of `chunks` equal parts of the slices `first` to `last` holds slice `index`."""
     return min(chunks - 1, chunks * (index - first) // max(last - first, 1))
 
-
+# %% ../../nbs/kim2023/segmenter.ipynb #f5262c79
 def support_examples(network: ALPNet, supports: Sequence[Support], values: Sequence[int]) -> State:
     """For each label value, as text: `[images, masks]`, both `(slices, S, S)`."""
-    s, found = network.settings, {value: list[tuple[Array, Array]]() for value in values}
+    s = network.settings
+    found: dict[int, list[tuple[Array, Array]]] = {value: [] for value in values}
     for support in supports:
         slices = square_slices(support.image, s.size, s.windowed_ct)
         for index, image in zip(support.known, network.standardised(slices, support.known)):
@@ -51,7 +52,7 @@ def support_examples(network: ALPNet, supports: Sequence[Support], values: Seque
         examples[str(value)] = [np.stack([own[i][part] for i in kept]) for part in (0, 1)]
     return examples
 
-# %% ../../nbs/kim2023/segmenter.ipynb #ad848069
+# %% ../../nbs/kim2023/segmenter.ipynb #2b378200
 def adapted_head(network: ALPNet, images: Tensor, features: Tensor, masks: Tensor) -> Params:
     """From support slices `(N, 1, S, S)` on the CPU, their backbone features, and their masks."""
     if network.learner is None:
@@ -65,7 +66,7 @@ def adapted_head(network: ALPNet, images: Tensor, features: Tensor, masks: Tenso
         network.theta, inner_loss(*first, *second), inner_loss(*second, *first)
     )
 
-
+# %% ../../nbs/kim2023/segmenter.ipynb #51dd8b37
 @dataclass(frozen=True)
 class Task:
     """One structure, ready to be found: a head, and the support's slices through it."""
@@ -81,7 +82,7 @@ class Task:
             size,
         )
 
-# %% ../../nbs/kim2023/segmenter.ipynb #442d1039
+# %% ../../nbs/kim2023/segmenter.ipynb #3cb7a0c1
 class PrototypeSegmenter(Segmenter):
     """`model` is a run of `fewmed train`; `adapt=False` switches its meta-learner off."""
 
@@ -95,9 +96,12 @@ class PrototypeSegmenter(Segmenter):
         meta: str | None = None,
     ) -> None:
         network, self.model = load_alpnet(model, meta)
-        self.network, self.device = network.to(device).eval().requires_grad_(False), device
-        self.cache, self.adapt = cache or FeatureCache(), adapt
-        self.weights, self.trained_on = state_hash(self.model), frozenset(self.model["trained_on"])
+        self.network = network.to(device).eval().requires_grad_(False)
+        self.device = device
+        self.cache = cache or FeatureCache()
+        self.adapt = adapt
+        self.weights = state_hash(self.model)
+        self.trained_on = frozenset(self.model["trained_on"])
 
     def settings(self) -> Row:
         s = self.network.settings
@@ -125,11 +129,12 @@ class PrototypeSegmenter(Segmenter):
     def task(self, value: int, chunk: int | None) -> Task:
         """For a structure, from its support slice number `chunk`, or from all of them."""
         if (value, chunk) not in self._tasks:
-            images, masks = (
-                a if chunk is None else a[chunk, None] for a in self.examples[str(value)]
-            )
+            images, masks = self.examples[str(value)]
+            if chunk is not None:
+                images, masks = images[chunk, None], masks[chunk, None]
             features = torch.stack([self.features(image) for image in images])
-            masks, theta = torch.from_numpy(masks)[:, None].to(self.device), self.network.theta
+            masks = torch.from_numpy(masks)[:, None].to(self.device)
+            theta = self.network.theta
             if self.adapt:
                 theta = adapted_head(
                     self.network, torch.from_numpy(images)[:, None], features, masks
@@ -140,12 +145,14 @@ class PrototypeSegmenter(Segmenter):
 
     @torch.no_grad()
     def label(self, scan: Scan, slices: Sequence[int] | None) -> Array:
-        s, chosen = self.network.settings, slices or range(scan.shape[0])
+        s = self.network.settings
+        chosen = slices or range(scan.shape[0])
         squares = square_slices(scan, s.size, s.windowed_ct)
         labels = np.zeros(scan.shape, np.min_scalar_type(max(self.values)))
         values = np.array([0, *self.values])
         for index, image in zip(chosen, self.network.standardised(squares, chosen)):
-            features, logits = self.features(image), [np.zeros(scan.shape[1:], np.float32)]
+            features = self.features(image)
+            logits = [np.zeros(scan.shape[1:], np.float32)]  # the background's
             for value in self.values:
                 chunks = len(self.examples[str(value)][0])
                 chunk = chunk_of(index, slices[0], slices[-1], chunks) if slices else None

@@ -47,7 +47,7 @@ def shape_losses(probs: Tensor, truth: Tensor, s: KimSettings) -> dict[str, Tens
     }
     return {name: term() for name, term in terms.items() if getattr(s, name)}
 
-# %% ../../nbs/kim2023/trainer.ipynb #142d56b9
+# %% ../../nbs/kim2023/trainer.ipynb #7530822b
 SUPPORT, QUERY, SECOND_VIEW = 0, 1, 2  # an episode's views, in order
 
 
@@ -57,10 +57,11 @@ def inner_losses(features: Tensor, masks: Tensor) -> tuple[Loss, Loss]:
     second = features[SECOND_VIEW, None], masks[SECOND_VIEW, None]
     return inner_loss(*support, *second), inner_loss(*second, *support)
 
-
+# %% ../../nbs/kim2023/trainer.ipynb #dc60014e
 def episode_losses(network: ALPNet, features: Tensor, masks: Tensor) -> dict[str, Tensor]:
     """Each term and their weighted sum, `loss`, from an episode's backbone features and masks."""
-    s, theta = network.settings, network.theta
+    s = network.settings
+    theta = network.theta
     if network.learner:
         theta = network.learner.adapt(theta, *inner_losses(features, masks))
     support, query = projected(features[:SECOND_VIEW], theta)
@@ -99,14 +100,15 @@ def adaptation_facts(
         facts["factors_learnt"] = _distance(stored, start) / size
     return facts
 
-# %% ../../nbs/kim2023/trainer.ipynb #27a0ecbd
+# %% ../../nbs/kim2023/trainer.ipynb #e1aa0d13
 TrainingScan = tuple[Scan, Mask | None]  # with the slices that may be drawn, or `None` for all
 
 
 def episodes_of(
     network: ALPNet, scans: Iterable[TrainingScan], device: torch.device, cache: Path | None
 ) -> Episodes:
-    s, stacks, segments = network.settings, [], []
+    s = network.settings
+    stacks, segments = [], []
     for scan, allowed in scans:
         slices = square_slices(scan, s.size, s.windowed_ct)
         chosen = np.arange(scan.shape[0]) if allowed is None else np.flatnonzero(allowed)
@@ -125,7 +127,7 @@ def episodes_of(
         seed=s.seed,
     )
 
-
+# %% ../../nbs/kim2023/trainer.ipynb #94619c31
 def _continue_from(earlier: ALPNet, network: ALPNet) -> None:
     """Give `network` the weights of `earlier`, and its meta-learner's if that is the same."""
     had, wanted = earlier.settings, network.settings
@@ -141,7 +143,12 @@ def _continue_from(earlier: ALPNet, network: ALPNet) -> None:
     }
     network.load_state_dict(weights, strict=same_learner)
 
-# %% ../../nbs/kim2023/trainer.ipynb #425dbd97
+# %% ../../nbs/kim2023/trainer.ipynb #bc4643e9
+def _rate_share(n: int, s: KimSettings) -> float:
+    """The learning rate at step `n`, as a share of the full rate."""
+    return s.decay ** (n // 1000) if s.schedule == "steps" else cosine(n, s.steps)
+
+# %% ../../nbs/kim2023/trainer.ipynb #251f836b
 class SelfSupervision:
     """Trains an `ALPNet` on unlabelled scans, whose slices lie along their first axis.
 
@@ -159,7 +166,8 @@ class SelfSupervision:
     ) -> None:
         s = self.settings = settings
         torch.manual_seed(s.seed)
-        self.network, self.trained_on = ALPNet(s), set(start[1]["trained_on"] if start else ())
+        self.network = ALPNet(s)
+        self.trained_on = set(start[1]["trained_on"] if start else ())
         if start:
             _continue_from(start[0], self.network)
         self.episodes = episodes_of(self.network, map(self._noted, scans), device, cache)
@@ -186,11 +194,9 @@ class SelfSupervision:
         return {name: term.detach() for name, term in {**terms, "features": features}.items()}
 
     def step(self, n: int) -> dict[str, float]:
-        s, episode = self.settings, self.episodes[n]
+        episode = self.episodes[n]
         for optimiser in self.optimisers:
-            optimiser.scale_rate(
-                s.decay ** (n // 1000) if s.schedule == "steps" else cosine(n, s.steps)
-            )
+            optimiser.scale_rate(_rate_share(n, self.settings))
         terms = dict(self._learn(episode.images, episode.masks))
         features = terms.pop("features")
         if self.network.learner and n % DIAGNOSE_EVERY == 0:
