@@ -21,7 +21,7 @@ from ..folders.files import fingerprint, write_atomically
 from ..scans.scan import Array
 from ..training.devices import full_precision
 
-# %% ../../nbs/fewshot/cache.ipynb #0a595a4b
+# %% ../../nbs/fewshot/cache.ipynb #187f2b24
 Features = dict[str, Tensor]
 MAX_CACHE_BYTES = 10e9
 
@@ -33,7 +33,8 @@ class FeatureCache:
     """
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder, self.encoded = folder, 0
+        self.folder = folder
+        self.encoded = 0  # how many images have gone through an encoder
         self._room: dict[Path, float] = {}
 
     def _keep(self, path: Path, content: bytes) -> None:

@@ -20,10 +20,7 @@ from ..scans.scan import Array, LazyScans, Scan
 from ..training.loop import Method
 from ..training.state import State
 
-# %% ../../nbs/fewshot/segmenter.ipynb #2d973d11
-MAX_UNLABELLED = 20
-
-
+# %% ../../nbs/fewshot/segmenter.ipynb #dd95982b
 @dataclass(frozen=True, eq=False)
 class Prediction(Scan):
     """Labels on a scan's own grid, with whatever the method knows of their quality.
@@ -37,7 +34,17 @@ class Prediction(Scan):
     unlike_support: bool = False
     stages: Mapping[int, str] = field(default_factory=dict)
 
-# %% ../../nbs/fewshot/segmenter.ipynb #df6a0552
+# %% ../../nbs/fewshot/segmenter.ipynb #b40e960a
+def _turned_slices(slices: Sequence[int], turn: Turn, count: int, name: str) -> list[int]:
+    """Where `slices` of the scan `name`, which has `count` of them, lie after `turn`."""
+    if not len(slices) or not 0 <= min(slices) <= max(slices) < count:
+        raise ValueError(f"{name}: slices must be some of 0 to {count - 1}")
+    return sorted(count - 1 - i if 0 in turn.flipped else i for i in slices)
+
+# %% ../../nbs/fewshot/segmenter.ipynb #62c4d117
+MAX_UNLABELLED = 20
+
+
 class Segmenter(ABC):
     """A method that labels scans after seeing a few labelled ones."""
 
@@ -108,15 +115,12 @@ class Segmenter(ABC):
         turn = self._turn(scan)
         stack = turn.apply(scan)
         if slices is not None:
-            count = stack.shape[0]
-            if not len(slices) or not 0 <= min(slices) <= max(slices) < count:
-                raise ValueError(f"{scan.name}: slices must be some of 0 to {count - 1}")
-            slices = sorted(count - 1 - i if 0 in turn.flipped else i for i in slices)
+            slices = _turned_slices(slices, turn, stack.shape[0], scan.name)
         found = self.label(stack, slices)
-        found = found if isinstance(found, Prediction) else Prediction(found, stack.affine)
-        voxels = stack.holding(found.voxels).voxels.astype(
-            np.min_scalar_type(max(self.values)), copy=False
-        )
+        if not isinstance(found, Prediction):
+            found = Prediction(found, stack.affine)
+        smallest_type = np.min_scalar_type(max(self.values))
+        voxels = stack.holding(found.voxels).voxels.astype(smallest_type, copy=False)
         if slices is not None:
             voxels[np.setdiff1d(range(len(voxels)), slices)] = 0
         return replace(

@@ -21,7 +21,7 @@ from ..scans.intensity import intensity_curve
 from ..scans.resample import resized
 from ..scans.scan import Array, Mask, Scan
 
-# %% ../../nbs/fewshot/superpixels.ipynb #c6b5aa07
+# %% ../../nbs/fewshot/superpixels.ipynb #1e59e184
 CT_WINDOW_HU = (-125.0, 275.0)
 TOP = 1000.0
 
@@ -53,24 +53,23 @@ def square_slices(scan: Scan, size: int, windowed_ct: bool = False) -> SquareSli
         np.empty((scan.shape[0], size, size), np.float32), box, curve.is_ct or windowed_ct
     )
     for target, plane in zip(slices.images, scan.voxels):
-        target[:] = slices.placed(
-            np.nan_to_num((plane.astype(np.float32) - low) * (TOP / (high - low))).clip(0, TOP)
-        )
+        scaled = (plane.astype(np.float32) - low) * (TOP / (high - low))
+        target[:] = slices.placed(np.nan_to_num(scaled).clip(0, TOP))
     return slices
 
-# %% ../../nbs/fewshot/superpixels.ipynb #23723d48
+# %% ../../nbs/fewshot/superpixels.ipynb #cfb7dd04
 MRI_BODY_LEVEL, CT_BODY_LEVEL = 0.06 * TOP, 1e-4
 
 
 def body_mask(image: Array, threshold: float) -> Mask:
     count, parts, stats, _ = cv2.connectedComponentsWithStats((image > threshold).view(np.uint8))
-    body = np.pad(
-        parts == 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else parts > 0, 1
-    ).view(np.uint8)
-    cv2.floodFill(body, None, (0, 0), 2)
-    return np.asarray(body[1:-1, 1:-1] != 2)
+    largest = parts == 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else parts > 0
+    body = np.pad(largest, 1).view(np.uint8)  # the margin lets the flood go all the way round
+    flooded = 2
+    cv2.floodFill(body, None, (0, 0), flooded)
+    return np.asarray(body[1:-1, 1:-1] != flooded)
 
-
+# %% ../../nbs/fewshot/superpixels.ipynb #9d2a8eda
 def superpixels(
     image: Array,
     threshold: float = MRI_BODY_LEVEL,
@@ -82,33 +81,26 @@ def superpixels(
     """Segments 1..K of a slice `(H, W)` inside the body, and 0 outside."""
     from skimage.segmentation import felzenszwalb
 
-    segments = (felzenszwalb(image.astype(float), scale, sigma, min_size) + 1) * body_mask(
-        image, threshold
-    )
+    segments = felzenszwalb(image.astype(float), scale, sigma, min_size) + 1
+    segments[~body_mask(image, threshold)] = 0
     present = np.bincount(segments.ravel()) > 0
     present[0] = False
     return np.asarray(present.cumsum()[segments], np.int16)
 
-# %% ../../nbs/fewshot/superpixels.ipynb #472389d4
+# %% ../../nbs/fewshot/superpixels.ipynb #0fbc6f57
 def pseudo_labels(slices: SquareSlices, min_size: int = 400, cache: Path | None = None) -> Array:
     """`(D, S, S)` superpixels, kept in the folder `cache`. `min_size` is for a side of 256."""
     threshold = CT_BODY_LEVEL if slices.is_ct else MRI_BODY_LEVEL
     min_size = max(2, round(min_size * (slices.images.shape[-1] / 256) ** 2))
-    path = (
-        cache
-        and cache
-        / f"{fingerprint([fingerprint(slices.images.tobytes()), threshold, min_size])}.npz"
-    )
+    path = None
+    if cache:
+        key = fingerprint([fingerprint(slices.images.tobytes()), threshold, min_size])
+        path = cache / f"{key}.npz"
     if path and path.exists():
         return np.asarray(np.load(path)["segments"])
+    cut = partial(superpixels, threshold=threshold, min_size=min_size)
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as threads:
-        segments = np.stack(
-            list(
-                threads.map(
-                    partial(superpixels, threshold=threshold, min_size=min_size), slices.images
-                )
-            )
-        )
+        segments = np.stack(list(threads.map(cut, slices.images)))
     if path:
         np.savez_compressed(buffer := io.BytesIO(), segments=segments)
         write_atomically(path, buffer.getvalue())

@@ -17,7 +17,7 @@ import numpy as np
 from ..scans.axes import Turn, acquisition_axis, plane_name, turn_like, upright
 from ..scans.scan import Array, Mask, Scan, bounding_box, label_counts
 
-# %% ../../nbs/fewshot/support.ipynb #8429bd73
+# %% ../../nbs/fewshot/support.ipynb #ea186e53
 def ranges_text(indices: Sequence[int]) -> str:
     """`[3, 4, 5, 9]` as `3-5,9`."""
     runs = [[i for _, i in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
@@ -35,7 +35,7 @@ def parse_ranges(text: str) -> list[int]:
         raise ValueError(f"'{text}' is no list of numbers; write it like 4,10,15-18")
     return sorted({index for span in spans for index in span})
 
-# %% ../../nbs/fewshot/support.ipynb #3b5c3749
+# %% ../../nbs/fewshot/support.ipynb #179a93df
 @dataclass(frozen=True, eq=False)
 class Support:
     """An `image` with `labels` on its grid.
@@ -100,12 +100,12 @@ class Support:
         if self.slices is None:
             return f"fully labelled ({values}); blank {plane} slices count as background"
         stray = np.count_nonzero(self.labels.voxels) > np.count_nonzero(self.known_labels())
-        rest = "other slices are not learnt from" + (
-            ", nor are the labels on them" if stray else ""
-        )
+        rest = "other slices are not learnt from"
+        if stray:
+            rest += ", nor are the labels on them"
         return f"labelled on {plane} slices {ranges_text(self.slices)} only ({values}); {rest}"
 
-# %% ../../nbs/fewshot/support.ipynb #0365008f
+# %% ../../nbs/fewshot/support.ipynb #b1feb897
 def supports_by_structure(
     image: Scan, labels: Scan, known: Mapping[int, Sequence[int] | None], axis: int
 ) -> list[Support]:
@@ -120,7 +120,7 @@ def supports_by_structure(
         for slices, values in groups.items()
     ]
 
-
+# %% ../../nbs/fewshot/support.ipynb #8dfb9f90
 def hung_alike(supports: Sequence[Support]) -> list[Support]:
     """The supports with slices on the first axis: the first upright, the others turned like it."""
     if not supports:
@@ -139,11 +139,9 @@ def hung_alike(supports: Sequence[Support]) -> list[Support]:
         hung.append(support.turned(turn))
     return hung
 
-# %% ../../nbs/fewshot/support.ipynb #e2af0407
+# %% ../../nbs/fewshot/support.ipynb #e1fb5b24
 FEW_SLICES = 3
 SHEET_THICKNESS = 0.3  # of its width
-GOES_ON = 2.5  # times the usual change from slice to slice, under which the image goes on alike
-BLUNT = 0.6  # of the largest labelled area, above which an end does not taper
 
 
 def _sheets(stack: Mask, spacing_mm: Array) -> Array:
@@ -152,18 +150,22 @@ def _sheets(stack: Mask, spacing_mm: Array) -> Array:
     # A slice labelled in another plane leaves a line on each of these.
     solid = np.where(areas > 0.15 * areas.max(), areas, 0)
     in_sheets = np.zeros_like(areas)
-    for run in (
-        list(run) for held, run in groupby(range(len(areas)), lambda i: solid[i] > 0) if held
-    ):
-        width_mm = 2 * np.sqrt(areas[run].max() * spacing_mm[1] * spacing_mm[2] / np.pi)
-        ends, beyond = areas[[run[0], run[-1]]], np.pad(areas, 1)[[run[0], run[-1] + 2]]
-        flat = (
-            len(run) * spacing_mm[0] < SHEET_THICKNESS * width_mm
-            and (ends > 0.5 * areas[run].max()).all()
-        )
-        if (ends > 3 * beyond).all() and (len(run) <= FEW_SLICES or flat):
+    runs = [list(run) for held, run in groupby(range(len(areas)), lambda i: solid[i] > 0) if held]
+    for run in runs:
+        largest = areas[run].max()
+        width_mm = 2 * np.sqrt(largest * spacing_mm[1] * spacing_mm[2] / np.pi)
+        ends = areas[[run[0], run[-1]]]
+        beyond = np.pad(areas, 1)[[run[0], run[-1] + 2]]  # the next slice out at each end
+        stops_abruptly = (ends > 3 * beyond).all()
+        thin = len(run) * spacing_mm[0] < SHEET_THICKNESS * width_mm
+        flat = thin and (ends > 0.5 * largest).all()
+        if stops_abruptly and (len(run) <= FEW_SLICES or flat):
             in_sheets[run] = areas[run]
     return np.asarray(in_sheets)
+
+# %% ../../nbs/fewshot/support.ipynb #08c9b7fd
+GOES_ON = 2.5  # times the usual change from slice to slice, under which the image goes on alike
+BLUNT = 0.6  # of the largest labelled area, above which an end does not taper
 
 
 def _is_cut(stack: Mask, image: Array, end: int, beyond: int, steps: Sequence[float]) -> bool:
@@ -180,28 +182,31 @@ def _is_cut(stack: Mask, image: Array, end: int, beyond: int, steps: Sequence[fl
 def _change(mask: Mask, image: Array, neighbour: Array) -> float:
     return float(np.nanmean(np.abs(image[mask].astype(float) - neighbour[mask])))
 
-
+# %% ../../nbs/fewshot/support.ipynb #88194633
 def _cut_run(stack: Mask, image: Array) -> tuple[int, ...] | None:
     """The labelled slices, if they are a run of neighbours that was cut out of a longer structure."""
     held = np.flatnonzero(stack.any(axis=(1, 2))).tolist()
     if len(held) < 2 or held[-1] - held[0] >= len(held):
         return None
     steps = [_change(stack[index], image[index], image[index + 1]) for index in held[:-1]]
-    cut_ends = _is_cut(stack, image, held[0], held[0] - 1, steps) + _is_cut(
-        stack, image, held[-1], held[-1] + 1, steps
-    )
+    first_is_cut = _is_cut(stack, image, held[0], held[0] - 1, steps)
+    last_is_cut = _is_cut(stack, image, held[-1], held[-1] + 1, steps)
     # Some structures do end bluntly on one side, as a heart does at its base, but then the scan is
     # planned round them.
-    return tuple(held) if cut_ends == 2 or (cut_ends and len(held) < len(stack) / 3) else None
+    is_short = len(held) < len(stack) / 3
+    if (first_is_cut and last_is_cut) or (is_short and (first_is_cut or last_is_cut)):
+        return tuple(held)
+    return None
 
-
+# %% ../../nbs/fewshot/support.ipynb #26450076
 def infer_support(image: Scan, labels: Scan, slices: str | Sequence[int] | None = None) -> Support:
     """`image` as a support whose known slices are read off its `labels`, unless `slices` states them.
 
     `slices` is `"all"`, text such as `"4,10,15-18"`, or indices; they count from 0 in the image's
     own order, across the plane in which the labels were drawn.
     """
-    labelled, usual = labels.voxels > 0, acquisition_axis(image)
+    labelled = labels.voxels > 0
+    usual = acquisition_axis(image)
     if not labelled.any() or (isinstance(slices, str) and slices.strip().lower() == "all"):
         return Support(image, labels)
     box = bounding_box(labelled)
@@ -221,8 +226,6 @@ def infer_support(image: Scan, labels: Scan, slices: str | Sequence[int] | None 
     several_planes = sum(part > 0.1 for part in share.values()) > 1 and share[axis] < 0.9
     held = sheets[axis] if several_planes else np.moveaxis(labelled[box], axis, 0).any(axis=(1, 2))
     found = tuple((np.flatnonzero(held) + box[axis].start).tolist())
-    return (
-        Support(image, labels)
-        if len(found) == image.shape[axis]
-        else Support(image, labels, found, axis=axis)
-    )
+    if len(found) == image.shape[axis]:
+        return Support(image, labels)
+    return Support(image, labels, found, axis=axis)
