@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BLOCKS', 'STAGE_ENDS', 'windows', 'joined', 'encode_picture']
 
-# %% ../../nbs/oneshot/hiera.ipynb #2158c720
+# %% ../../nbs/oneshot/hiera.ipynb #72e37227
 from functools import lru_cache
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..training.weights import Weights, attend
 
-# %% ../../nbs/oneshot/hiera.ipynb #26eeed91
+# %% ../../nbs/oneshot/hiera.ipynb #537a907b
 def windows(x: Tensor, side: int) -> Tensor:
     """`(B, H, W, C)`, whose sides are multiples of `side`, as `(windows, side * side, C)`."""
     tiles = x.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3)
@@ -29,7 +29,7 @@ def joined(tiles: Tensor, side: int, shape: torch.Size) -> Tensor:
         .reshape(shape)
     )
 
-# %% ../../nbs/oneshot/hiera.ipynb #57a062af
+# %% ../../nbs/oneshot/hiera.ipynb #89de85bf
 # Each block's heads, and the side of its window. At 0 a token sees the whole picture.
 BLOCKS = [
     (1, 8),
@@ -47,19 +47,19 @@ BLOCKS = [
 ]
 STAGE_ENDS = (0, 2, 9, 11)
 
-
+# %% ../../nbs/oneshot/hiera.ipynb #42f17123
 def _halved(x: Tensor) -> Tensor:
     return F.max_pool2d(x.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
 
 
 def _block(weights: Weights, x: Tensor, heads: int, side: int) -> Tensor:
-    size, halves = x.shape[1], "proj.weight" in weights
+    size = x.shape[1]
+    halves = "proj.weight" in weights  # only such a block must widen its shortcut
     side = side or size
     normed = weights.norm("layer_norm1", x)
     projected = weights.linear("attn.qkv", normed)
-    if (
-        size % side
-    ):  # the last windows are filled up with tokens of zeros, of which the bias is left
+    if size % side:
+        # The last windows are filled up with tokens of zeros, of which the bias is left.
         filled = size + -size % side
         padded = weights["attn.qkv.bias"].repeat(len(x), filled, filled, 1)
         padded[:, :size, :size] = projected
@@ -67,16 +67,15 @@ def _block(weights: Weights, x: Tensor, heads: int, side: int) -> Tensor:
     query, key, value = projected.chunk(3, -1)
     query_side = side
     if halves:
-        x, query, query_side = _halved(weights.linear("proj", normed)), _halved(query), side // 2
+        x = _halved(weights.linear("proj", normed))
+        query, query_side = _halved(query), side // 2
     seen = attend(windows(query, query_side), windows(key, side), windows(value, side), heads)
-    x = x + weights.linear(
-        "attn.proj", joined(seen, query_side, query.shape)[:, : x.shape[1], : x.shape[2]]
-    )
-    return x + weights.linear(
-        "mlp.proj_out", F.gelu(weights.linear("mlp.proj_in", weights.norm("layer_norm2", x)))
-    )
+    seen = joined(seen, query_side, query.shape)[:, : x.shape[1], : x.shape[2]]  # less the filling
+    x = x + weights.linear("attn.proj", seen)
+    hidden = F.gelu(weights.linear("mlp.proj_in", weights.norm("layer_norm2", x)))
+    return x + weights.linear("mlp.proj_out", hidden)
 
-# %% ../../nbs/oneshot/hiera.ipynb #e6728406
+# %% ../../nbs/oneshot/hiera.ipynb #04c4dbc7
 @lru_cache(maxsize=1)
 def _places(in_picture: Tensor, in_window: Tensor, size: int) -> Tensor:
     """A vector for each token, which says where it lies in the picture and in its window."""
@@ -87,7 +86,7 @@ def _places(in_picture: Tensor, in_window: Tensor, size: int) -> Tensor:
         .contiguous()
     )
 
-
+# %% ../../nbs/oneshot/hiera.ipynb #cff7a447
 def encode_picture(sam: Weights, pictures: Tensor) -> list[Tensor]:
     """Normalised squares `(B, 3, S, S)` as maps `(B, C, S / n, S / n)`, for n of 4, 8 and 16."""
     hiera, neck = sam.part("vision_encoder.backbone"), sam.part("vision_encoder.neck.convs")

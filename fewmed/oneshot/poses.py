@@ -22,10 +22,7 @@ from .encoders import PatchEncoder
 from .view import View, view_of
 from ..scans.scan import Array, Scan, bounding_box
 
-# %% ../../nbs/oneshot/poses.ipynb #4442ec74
-TURN_GAIN = 0.017  # in mean cosine similarity; abdomens stay under 0.014, and hearts reach 0.021
-
-
+# %% ../../nbs/oneshot/poses.ipynb #91dbdb8c
 def turned(support: Support, quarters: int) -> Support:
     def turn(scan: Scan) -> Scan:
         affine = scan.affine.copy()
@@ -36,7 +33,7 @@ def turned(support: Support, quarters: int) -> Support:
 
     return Support(turn(support.image), turn(support.labels), support.slices, axis=0)
 
-
+# %% ../../nbs/oneshot/poses.ipynb #742b188c
 def _encoded(view: View, encoder: PatchEncoder, indices: Sequence[int]) -> Tensor:
     planes = view.images if view.colours is None else view.colours
     return torch.stack(list(encoder.each(planes[list(indices)])))
@@ -47,11 +44,15 @@ def _structure_patches(support: Support, encoder: PatchEncoder) -> Tensor:
     view = view_of(support.image, support.slices)
     labelled = view.labels(support.labels.voxels > 0, [1])
     shown = np.flatnonzero(labelled.any(axis=(1, 2))) if labelled.any() else np.zeros(1, int)
+    # The middle slice of each third of those that show a structure.
     indices = np.unique(shown[(np.arange(3) * 2 + 1) * len(shown) // 6]).tolist()
     features = _encoded(view, encoder, indices)
     share = F.adaptive_avg_pool2d(torch.from_numpy(labelled[indices]).float(), features.shape[1:3])  # type: ignore[arg-type]
     patches = features[(share >= 0.1 * share.max()).to(features.device)]
     return patches[:: len(patches) // 200 + 1]
+
+# %% ../../nbs/oneshot/poses.ipynb #93a319bc
+TURN_GAIN = 0.017  # in mean cosine similarity; abdomens stay under 0.014, and hearts reach 0.021
 
 
 def lies_turned(
@@ -66,13 +67,14 @@ def lies_turned(
             return True
     return False
 
-# %% ../../nbs/oneshot/poses.ipynb #29510b0a
+# %% ../../nbs/oneshot/poses.ipynb #2cf16907
 ZOOMS = (0.45, 0.7, 1.4)  # the width that is shown, over the picture's
 
 
 def zoomed(support: Support, zoom: float) -> Support:
     """Going nearer, the view also moves towards the structures."""
-    image, (height, width) = support.image, support.image.shape[1:]
+    image = support.image
+    height, width = image.shape[1:]
     rows, columns = bounding_box(support.labels.voxels[0] > 0)
     middle = np.array([width, height]) / 2
     target = np.array([columns.start + columns.stop, rows.start + rows.stop]) / 2
@@ -100,12 +102,15 @@ def zoomed(support: Support, zoom: float) -> Support:
         replace(image, voxels=voxels, rgb=rgb), support.labels.holding(labels.astype(int)), axis=0
     )
 
-
+# %% ../../nbs/oneshot/poses.ipynb #21a4cc46
 def in_all_poses(supports: Sequence[Support], with_turns: bool) -> list[Support]:
     """The supports first, then their copies."""
-    copies = [turned(own, quarters) for own in supports for quarters in (1, 2, 3) if with_turns]
-    for own in supports:
-        for zoom in ZOOMS if own.image.picture else ():
+    copies: list[Support] = []
+    if with_turns:
+        copies += [turned(own, quarters) for own in supports for quarters in (1, 2, 3)]
+    pictures = [own for own in supports if own.image.picture]
+    for own in pictures:
+        for zoom in ZOOMS:
             with suppress(ValueError):  # the structures lie so far apart that none is left in view
                 copies.append(zoomed(own, zoom))
     return [*supports, *copies]

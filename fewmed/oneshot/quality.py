@@ -15,7 +15,7 @@ from torch import Tensor
 from ..scans.scan import Array, Mask
 from ..training.devices import linear
 
-# %% ../../nbs/oneshot/quality.ipynb #609679c4
+# %% ../../nbs/oneshot/quality.ipynb #0aade67e
 SAM_SURE = 0.91  # SAM 2's estimate of its own IoU
 SAM_FAIRLY_SURE = 0.88
 WEAK_PEAK = 0.75  # a peak score, relative to the support's
@@ -34,11 +34,14 @@ class Evidence:
     size: Array  # relative to the support's; NaN if that is labelled on a few slices
 
     def confidence(self) -> Array:
-        support = np.where(
-            np.isnan(self.quality), np.sqrt(self.peak.clip(0, 0.8)), self.agreement * self.quality
+        has_no_outline = np.isnan(self.quality)
+        backing = np.where(
+            has_no_outline, np.sqrt(self.peak.clip(0, 0.8)), self.agreement * self.quality
         )
+        # An unknown size is NaN, and costs nothing.
         oddness = np.nan_to_num((np.abs(np.log(self.size.clip(1e-3))) - 0.6).clip(0))
-        return np.asarray(1 / (1 + np.exp((0.42 - self.fit * support * np.exp(-oddness)) / 0.06)))
+        product = self.fit * backing * np.exp(-oddness)
+        return np.asarray(1 / (1 + np.exp((0.42 - product) / 0.06)))
 
     def too_weak(self, whole_support: bool) -> Mask:
         """What counts as absent in a scan that covers less than the support."""

@@ -6,7 +6,7 @@
 __all__ = ['SAM', 'WAVES', 'OUTSIDE', 'INSIDE', 'TOP_LEFT', 'BOTTOM_RIGHT', 'LEAST_STABILITY', 'STABILITY_MARGIN',
            'PromptDecoder']
 
-# %% ../../nbs/oneshot/sam.ipynb #de5ac69a
+# %% ../../nbs/oneshot/sam.ipynb #77cbe498
 import math
 from functools import partial
 
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..training.weights import Weights, attend
 
-# %% ../../nbs/oneshot/sam.ipynb #d5a77402
+# %% ../../nbs/oneshot/sam.ipynb #2fa3aeef
 SAM = "facebook/sam2.1-hiera-tiny"
 WAVES = "prompt_encoder.shared_embedding.positional_embedding"
 OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(4)
@@ -27,7 +27,7 @@ def _places(sam: Weights, fractions: Tensor) -> Tensor:
     angles = 2 * math.pi * (2 * fractions - 1) @ sam[WAVES]
     return torch.cat([angles.sin(), angles.cos()], -1).to(sam["no_memory_embedding"].dtype)
 
-
+# %% ../../nbs/oneshot/sam.ipynb #aca66e31
 def _tokens(sam: Weights, points: Tensor, kinds: Tensor) -> Tensor:
     """Six tokens that will become the answers, the points, and one that ends the list."""
     answers = torch.cat(
@@ -50,7 +50,7 @@ def _earlier_mask(sam: Weights, logits: Tensor | None) -> Tensor:
         x = F.gelu(layers.norm(f"layer_norm{number}", layers.conv(f"conv{number}", x, 2)))
     return layers.linear("conv3", x).flatten(1, 2)
 
-# %% ../../nbs/oneshot/sam.ipynb #1e305b02
+# %% ../../nbs/oneshot/sam.ipynb #c3eaec4c
 def _look(layer: Weights, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     query, key, value = (
         layer.linear(f"{name}_proj", own) for name, own in zip("qkv", (query, key, value))
@@ -64,7 +64,7 @@ def _perceptron(layers: Weights, x: Tensor) -> Tensor:
         x = layers.linear("layers.0", x).relu()
     return layers.linear("proj_out", x)
 
-
+# %% ../../nbs/oneshot/sam.ipynb #f4b887bc
 def _converse(
     transformer: Weights, prompt: Tensor, picture: Tensor, places: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -91,15 +91,15 @@ def _converse(
     )
     return transformer.norm("layer_norm_final_attn", x, 1e-5), picture
 
-# %% ../../nbs/oneshot/sam.ipynb #ed280e03
-LEAST_STABILITY, STABILITY_MARGIN = 0.98, 0.05
-
-
+# %% ../../nbs/oneshot/sam.ipynb #296efb1e
 def _enlarged(decoder: Weights, picture: Tensor, maps: list[Tensor]) -> Tensor:
     x = picture.mT.unflatten(2, maps[2].shape[2:])
     x = F.conv_transpose2d(x, *decoder.layer("upscale_conv1"), stride=2) + maps[1]
     x = F.gelu(decoder.norm("upscale_layer_norm", x.permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
     return F.gelu(F.conv_transpose2d(x, *decoder.layer("upscale_conv2"), stride=2) + maps[0])
+
+# %% ../../nbs/oneshot/sam.ipynb #a605c4c2
+LEAST_STABILITY, STABILITY_MARGIN = 0.98, 0.05
 
 
 def _one_answer(logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,7 +110,7 @@ def _one_answer(logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
     each = torch.arange(len(logits), device=logits.device)
     return logits[each, chosen, None], quality[each, chosen, None]
 
-
+# %% ../../nbs/oneshot/sam.ipynb #795d7100
 class PromptDecoder:
     """For pictures whose coarsest map has `side` tokens a side."""
 

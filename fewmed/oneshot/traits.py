@@ -36,13 +36,13 @@ class Traits:
     snapped: list[bool]  # whether SAM 2 can outline it
     sizes_ml: list[float]  # NaN if it is labelled on a few slices only
 
-# %% ../../nbs/oneshot/traits.ipynb #6334ee3e
+# %% ../../nbs/oneshot/traits.ipynb #983ffc0b
 def _window(shown: Sequence[tuple[Array, Mask]]) -> int:
     """An odd width a little under the structure's usual radius."""
     radii = [cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3).max() for _, mask in shown]
     return int(np.clip(0.9 * np.median(radii), 3, 15)) | 1
 
-
+# %% ../../nbs/oneshot/traits.ipynb #0ac0850a
 def read_traits(
     supports: Sequence[Support],
     views: Sequence[View],
