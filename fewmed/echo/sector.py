@@ -16,27 +16,36 @@ from ..judge2022.measures import components
 from ..scans.loops import Loop
 from ..scans.scan import Array, bounding_box
 
-# %% ../../nbs/echo/sector.ipynb #8deb25cd
-Crop = tuple[int, int, int, int]  # left, top, right, bottom
-
-
-def _solid_regions(frames: Array) -> tuple[Array, Array, Array]:
-    """The pixels that are lit, and the numbers and sizes of the solid regions among them."""
+# %% ../../nbs/echo/sector.ipynb #9c78e93f
+def _lit_pixels(frames: Array) -> Array:
+    """`uint8` `(H, W)`, 1 where the frames show neither the background nor a flat banner."""
     first = frames[0]
-    background = int(np.median(np.concatenate([first[0], first[-1], first[:, 0], first[:, -1]])))
+    border = np.concatenate([first[0], first[-1], first[:, 0], first[:, -1]])
+    background = int(np.median(border))
     if np.mean(first == background) <= 0.05:  # no flat border: the picture is all sector
         background = 0
     brightest = frames.max(axis=0)
-    lit = (cv2.absdiff(brightest, np.full(frames.shape[1:], background, np.uint8)) > 2).view(
-        np.uint8
-    )
+    lit = cv2.absdiff(brightest, np.full(first.shape, background, np.uint8)) > 2
     flat = cv2.morphologyEx(brightest, cv2.MORPH_GRADIENT, np.ones((5, 5))) == 0
-    lit[cv2.dilate((flat & (brightest > 20) & (lit > 0)).view(np.uint8), np.ones((5, 5))) > 0] = 0
-    width = max(5, round(min(lit.shape) / 45)) | 1
+    banner = flat & (brightest > 20) & lit
+    lit[cv2.dilate(banner.view(np.uint8), np.ones((5, 5))) > 0] = False
+    return np.asarray(lit.view(np.uint8))
+
+# %% ../../nbs/echo/sector.ipynb #2cab8866
+def _solid_regions(frames: Array) -> tuple[Array, Array, Array]:
+    """The pixels that are lit, and the numbers and sizes of the solid regions among them."""
+    lit = _lit_pixels(frames)
     mostly_lit = (cv2.blur(lit * np.uint8(255), (3, 3)) > 190).view(np.uint8)
-    return lit, *components(
-        cv2.morphologyEx(mostly_lit, cv2.MORPH_OPEN, np.ones((width, width))), 8
-    )
+    width = max(5, round(min(lit.shape) / 45)) | 1  # odd, so that the square has a centre
+    solid = cv2.morphologyEx(mostly_lit, cv2.MORPH_OPEN, np.ones((width, width)))
+    numbered, sizes = components(solid, 8)
+    return lit, numbered, sizes
+
+# %% ../../nbs/echo/sector.ipynb #41f422f0
+def _is_a_box(region: Array) -> bool:
+    """Whether a boolean region is long and low like a banner, or fills its box like a panel."""
+    _, _, width, height = cv2.boundingRect(region.view(np.uint8))
+    return bool(width >= 4 * height or np.count_nonzero(region) >= 0.9 * width * height)
 
 
 def sector_mask(frames: Array) -> Array:
@@ -45,15 +54,14 @@ def sector_mask(frames: Array) -> Array:
     mask = np.zeros_like(lit)
     if len(sizes):
         kept = sizes > 0.15 * sizes.max()
-        for index in np.flatnonzero(kept & (sizes < sizes.max())):  # a banner or a panel is a box
-            box_width, box_height = cv2.boundingRect((numbered == index + 1).view(np.uint8))[2:]
-            kept[index] = box_width < 4 * box_height and sizes[index] < 0.9 * box_width * box_height
-        solid = np.append(False, kept).view(np.uint8)[numbered]
-        near = cv2.dilate(solid, np.ones((5, 5))) & lit
+        for index in np.flatnonzero(kept & (sizes < sizes.max())):
+            kept[index] = not _is_a_box(numbered == index + 1)
+        solid = np.append(False, kept).view(np.uint8)[numbered]  # number 0 is no region
+        near = cv2.dilate(solid, np.ones((5, 5))) & lit  # regains the rim that the opening took
         cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(near)), 1)
     return np.asarray(mask)
 
-
+# %% ../../nbs/echo/sector.ipynb #8cba4fe9
 def region_fits(loop: Loop) -> bool:
     """Whether the sector lies in the region that the file calibrates. It does not once a picture is
     enlarged.
@@ -68,19 +76,18 @@ def region_fits(loop: Loop) -> bool:
         > 0.95 * sizes.max()
     )
 
-# %% ../../nbs/echo/sector.ipynb #558f76a7
+# %% ../../nbs/echo/sector.ipynb #66f91807
 def _still_marks(frames: Array, inside: Array) -> Array:
     """Bright marks that stay still while the loop moves."""
     low, high = frames.min(axis=0), frames.max(axis=0)
     if len(frames) <= 4 or not inside.any() or np.median((high - low)[inside]) <= 12:
         return np.zeros(inside.shape, bool)
-    return np.asarray(
-        (low > 150)
-        & (high - low < 6)
-        & (cv2.morphologyEx(low, cv2.MORPH_TOPHAT, np.ones((7, 7))) > 90)
-    )
+    bright = low > 150
+    still = high - low < 6
+    thin = cv2.morphologyEx(low, cv2.MORPH_TOPHAT, np.ones((7, 7))) > 90  # above its surroundings
+    return np.asarray(bright & still & thin)
 
-
+# %% ../../nbs/echo/sector.ipynb #1826adb3
 class Sector(Sequence[Array]):
     """A loop's frames, blanked outside the sector, cut to `box` and flipped along `flips`.
 
@@ -90,7 +97,10 @@ class Sector(Sequence[Array]):
     def __init__(
         self, loop: Loop, inside: Array, box: tuple[slice, ...], flips: tuple[int, ...]
     ) -> None:
-        self.box, self.flips, self._loop, self._inside = box, flips, loop, inside[box]
+        self.box = box
+        self.flips = flips
+        self._loop = loop
+        self._inside = inside[box]
         self._still = _still_marks(loop.frames[:, box[0], box[1]], self._inside) & self._inside
         self._has_colour_marks = False
         if loop.coloured is not None and self._inside.any():
@@ -111,12 +121,12 @@ class Sector(Sequence[Array]):
         if isinstance(index, slice):
             return np.stack([self[own] for own in range(len(self))[index]])
         frame = self._loop.frames[index][self.box] * self._inside
-        marks = self._still | self._coloured(index) if self._has_colour_marks else self._still
+        marks = self._still
+        if self._has_colour_marks:
+            marks = marks | self._coloured(index)
         if marks.any():
-            frame = (
-                cv2.inpaint(frame, cv2.dilate(marks.view(np.uint8), None), 2, cv2.INPAINT_NS)
-                * self._inside
-            )
+            with_rims = cv2.dilate(marks.view(np.uint8), None)
+            frame = cv2.inpaint(frame, with_rims, 2, cv2.INPAINT_NS) * self._inside
         return np.ascontiguousarray(np.flip(frame, self.flips))
 
     def cut(self, labels: Array) -> Array:
@@ -124,11 +134,15 @@ class Sector(Sequence[Array]):
         return np.flip(labels[self.box], self.flips)
 
     def on_full_frame(self, labels: Array) -> Array:
+        """Labels of the sector's frame, as they lie on the whole frame; 0 outside the box."""
         full = np.zeros(self._loop.frames.shape[1:], labels.dtype)
         full[self.box] = np.flip(labels, self.flips)
         return full
 
-# %% ../../nbs/echo/sector.ipynb #953bbbad
+# %% ../../nbs/echo/sector.ipynb #2b22438d
+Crop = tuple[int, int, int, int]  # left, top, right, bottom
+
+
 def flip_axes(flip: str) -> tuple[int, ...]:
     """The axes of a frame that the letters `v` (turn over) and `h` (mirror) stand for."""
     return tuple(axis for axis, letter in enumerate("vh") if letter in flip)

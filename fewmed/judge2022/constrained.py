@@ -34,7 +34,17 @@ SCHEDULE = (
     Step("unlabelled", "discriminator"),
 )
 
-# %% ../../nbs/judge2022/constrained.ipynb #d470a9e7
+# %% ../../nbs/judge2022/constrained.ipynb #b6a73363
+def _planned(n: int, warm_up: int, *, alternates: bool) -> tuple[Step, int]:
+    """What step `n` does, and the number of its batch among those of its kind."""
+    step = SCHEDULE[(n - warm_up) % len(SCHEDULE)]
+    if n < warm_up:
+        step = step._replace(learner="discriminator")
+    if not alternates:
+        return step._replace(batch="labelled"), n
+    return step, (n + warm_up % 2) // 2  # an odd warm-up starts with an unlabelled batch
+
+# %% ../../nbs/judge2022/constrained.ipynb #afc88b41
 class ConstrainedTraining(Fitting):
     """`network` maps `(B, 1, H, W)` in [0, 1] to logits; `constraint` takes one `uint8` map."""
 
@@ -48,7 +58,8 @@ class ConstrainedTraining(Fitting):
         discriminator: nn.Module | None = None,
     ) -> None:
         super().__init__(settings, network, frames, constraint, device)
-        s, continued = settings, settings.arm != "baseline"
+        s = settings
+        continued = s.arm != "baseline"
         rate, beta1 = (s.continued_rate, 0.5) if continued else (s.rate, 0.9)
         self.optimiser = Optimiser("adam", network.parameters(), rate, s.weight_decay, beta1)
         self.critic = self.make_critic(discriminator) if continued else None
@@ -74,38 +85,25 @@ class ConstrainedTraining(Fitting):
         self, images: Tensor, labels: Tensor | None = None, learn: bool = True
     ) -> dict[str, Tensor]:
         logits = self.accelerator.forward(self.network, images[:, None] / 255)
-        found = (
-            {}
-            if labels is None
-            else {"supervised": supervised_loss(logits, labels, self.frames.known)}
-        )
-        seen = {}
+        terms, for_critic = {}, {}
+        if labels is not None:
+            terms["supervised"] = supervised_loss(logits, labels, self.frames.known)
         if self.critic:
             probs = logits.softmax(1)
             self._maps.send(probs.max(1).indices.byte())
-            seen = {"probs": probs, "logits": self.critic.logits(probs)}
-            found["adversarial"] = adversarial_loss(seen["logits"])
+            for_critic = {"probs": probs, "logits": self.critic.logits(probs)}
+            terms["adversarial"] = adversarial_loss(for_critic["logits"])
         if learn:
-            descend(
-                found.get("supervised", 0) + self._weight * found.get("adversarial", 0),
-                self.optimiser,
-            )
-        return {name: value.detach() for name, value in (found | seen).items()}
-
-    def _planned(self, n: int) -> tuple[Step, int]:
-        """What step `n` does, and the number of its batch among those of its kind."""
-        step = SCHEDULE[(n - self.warm_up) % len(SCHEDULE)]
-        if n < self.warm_up:
-            step = step._replace(learner="discriminator")
-        if not self.alternates:
-            return step._replace(batch="labelled"), n
-        return step, (n + self.warm_up % 2) // 2  # an odd warm-up starts with an unlabelled batch
+            loss = terms.get("supervised", 0) + self._weight * terms.get("adversarial", 0)
+            descend(loss, self.optimiser)
+        return {name: value.detach() for name, value in (terms | for_critic).items()}
 
     def step(self, n: int) -> dict[str, float]:
-        s, critic = self.settings, self.critic
+        s = self.settings
+        critic = self.critic
         if critic is None:
             return as_floats(self._labelled(*self.labelled_batch(n))) | self.validate(n)
-        step, number = self._planned(n)
+        step, number = _planned(n, self.warm_up, alternates=self.alternates)
         unlabelled = step.batch == "unlabelled"
         batch = (self.unlabelled_batch(number),) if unlabelled else self.labelled_batch(number)
         has_learnt = len(critic.buffer) > 0
@@ -113,15 +111,13 @@ class ConstrainedTraining(Fitting):
         self._weight.fill_(weight if has_learnt else 0)
         if step.learner == "discriminator" or (unlabelled and not has_learnt):
             terms = dict(self._watch(batch[0]))
+        elif unlabelled:
+            terms = dict(self._unlabelled(*batch))
         else:
-            terms = dict((self._unlabelled if unlabelled else self._labelled)(*batch))
+            terms = dict(self._labelled(*batch))
         rng = np.random.default_rng([s.seed, 2, n])
-        facts = critic.observe(
-            terms.pop("probs"),
-            terms.pop("logits"),
-            verdicts(self.constraint, self._maps.receive()),
-            rng,
-        )
+        valid = verdicts(self.constraint, self._maps.receive())
+        facts = critic.observe(terms.pop("probs"), terms.pop("logits"), valid, rng)
         if step.learner == "discriminator":
             critic.optimiser.scale_rate(1 if n < self.warm_up else 0.5)
             terms |= critic.learn(s.batch, rng)

@@ -27,12 +27,17 @@ from fewmed.judge2022.measures import (
 )
 from ..scans.scan import Array, Mask
 
-# %% ../../nbs/judge2022/criteria.ipynb #ecb934d0
+# %% ../../nbs/judge2022/criteria.ipynb #613e7259
 LV, MYO, LA = 1, 2, 3
 STRUCTURES = {LV: "LV", MYO: "MYO", LA: "LA"}
 RULES = ("reference", "strict")
 MAX_SIDE = 4096
 Limits = dict[str, tuple[float, float]]
+
+
+def _speck(pixels: int) -> float:
+    """The area that is too small to matter in a map of this many pixels: 4 at 256 x 256."""
+    return pixels / 16384
 
 
 def limits(rules: str, pixels: int) -> Limits:
@@ -42,20 +47,18 @@ def limits(rules: str, pixels: int) -> Limits:
     strict = rules == "strict"
     found: Limits = {f"holes_in_{part}": (0, 0) for part in ("lv", "epi", "atrium")}
     found |= {f"disconnectivity_in_{part}": (0, 0) for part in ("lv", "myo", "atrium")}
-    found |= {
-        f"holes_between_lv_and_{part}": (0, max(4, pixels / 16384) * strict)
-        for part in ("myo", "atrium")
-    }
+    largest_gap = max(4, _speck(pixels)) if strict else 0
+    found |= {f"holes_between_lv_and_{part}": (0, largest_gap) for part in ("myo", "atrium")}
     found["frontier_ratio_between_lv_and_bg"] = (0, 0.4)
     found["frontier_ratio_between_myo_and_atrium"] = (0, 0.45 if strict else 0.11)
     found["erosion_ratio_before_myo_split"] = (0.18 if strict else 0.12, math.inf)
-    found["width_ratio_between_lv_and_myo"] = (0.2 * strict, 4.15)
+    found["width_ratio_between_lv_and_myo"] = (0.2 if strict else 0.0, 4.15)
     if strict:
         found |= {"area_lv": (0.01, 1), "area_myo": (0.01, 1), "area_atrium": (0.005, 1)}
         found["frontier_ratio_between_lv_and_atrium"] = (0.25, 1.5)
     return found
 
-# %% ../../nbs/judge2022/criteria.ipynb #6fbd9dd9
+# %% ../../nbs/judge2022/criteria.ipynb #2f1b2488
 def _measures(heart: Array, rules: str, pixels: int, exact: bool) -> Iterator[Measure]:
     """In the order of `limits`, one at a time, so that a verdict can stop at the first fault."""
     background, lv, myo, la = ((heart == value).view(np.uint8) for value in range(4))
@@ -64,14 +67,11 @@ def _measures(heart: Array, rules: str, pixels: int, exact: bool) -> Iterator[Me
     if rules == "strict":
         yield from (enclosed(lv | other, 4) for other in (myo, la))
     else:
-        yield from [gap(lv, myo, pixels / 16384)] * 2
+        yield from [gap(lv, myo, _speck(pixels))] * 2  # the authors' eighth repeats their seventh
     yield contact(lv, background)
     yield contact(myo, la)
-    yield neck(
-        myo,
-        pixels / 16384,
-        math.inf if exact else limits(rules, pixels)["erosion_ratio_before_myo_split"][0],
-    )
+    enough = math.inf if exact else limits(rules, pixels)["erosion_ratio_before_myo_split"][0]
+    yield neck(myo, _speck(pixels), enough)
     yield widths(lv, myo)
     if rules == "strict":
         yield from (
@@ -79,7 +79,7 @@ def _measures(heart: Array, rules: str, pixels: int, exact: bool) -> Iterator[Me
         )
         yield contact(lv, la)
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #dee9c28d
 def _heart_box(labels: Array) -> tuple[slice, slice]:
     """A margin of one pixel keeps what lies round the heart, which is all that any measure needs."""
     if any(((edge == LV) | (edge == MYO)).any() for edge in (labels[[0, -1]], labels[:, [0, -1]])):
@@ -87,7 +87,7 @@ def _heart_box(labels: Array) -> tuple[slice, slice]:
     x, y, width, height = cv2.boundingRect(labels)
     return slice(max(y - 1, 0), y + height + 1), slice(max(x - 1, 0), x + width + 1)
 
-# %% ../../nbs/judge2022/criteria.ipynb #f5f10826
+# %% ../../nbs/judge2022/criteria.ipynb #4b0177d2
 @dataclass(frozen=True)
 class Fault:
     """A failed criterion. `excess` is how far past `limit` it is; `at` is a (row, column) on it."""
@@ -100,16 +100,13 @@ class Fault:
     pixels: Mask = field(repr=False)
 
     def __str__(self) -> str:
-        size = (
-            "undefined"
-            if math.isnan(self.value)
-            else f"{self.value:.3g} against a limit of {self.limit:.3g}"
-        )
-        return f"{self.criterion} is {size}" + (
-            f", at row {self.at[0]}, column {self.at[1]}" if self.at else ""
-        )
+        size = f"{self.value:.3g} against a limit of {self.limit:.3g}"
+        if math.isnan(self.value):
+            size = "undefined"
+        place = f", at row {self.at[0]}, column {self.at[1]}" if self.at else ""
+        return f"{self.criterion} is {size}{place}"
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #6245ede3
 def _point_on(pixels: Mask) -> tuple[int, int] | None:
     """The pixel nearest the centre of the largest piece."""
     numbered, sizes = components(pixels.view(np.uint8), 8)
@@ -119,7 +116,7 @@ def _point_on(pixels: Mask) -> tuple[int, int] | None:
     row, column = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
     return int(row), int(column)
 
-# %% ../../nbs/judge2022/criteria.ipynb #0eb59bcf
+# %% ../../nbs/judge2022/criteria.ipynb #523709d6
 class AnatomyReport:
     """One map's `values` by criterion, the names of those that `failed`, and whether it is `valid`.
 
@@ -130,11 +127,13 @@ class AnatomyReport:
     def __init__(
         self, labels: Array, rules: str, *, exact: bool = True, waived: Sequence[str] = ()
     ) -> None:
-        self.rules, self.shape, self.limits = rules, labels.shape, limits(rules, labels.size)
-        self.waived, self._box = waived, _heart_box(labels)
-        self._measures = dict(
-            zip(self.limits, _measures(labels[self._box], rules, labels.size, exact))
-        )
+        self.rules = rules
+        self.shape = labels.shape
+        self.limits = limits(rules, labels.size)
+        self.waived = waived
+        self._box = _heart_box(labels)
+        measures = _measures(labels[self._box], rules, labels.size, exact)
+        self._measures = dict(zip(self.limits, measures))
         self.values = {name: measure.value for name, measure in self._measures.items()}
         self.failed = [
             name
@@ -147,11 +146,9 @@ class AnatomyReport:
     def faults(self) -> list[Fault]:
         found = []
         for name in self.failed:
-            (low, high), value, pixels = (
-                self.limits[name],
-                self.values[name],
-                np.zeros(self.shape, bool),
-            )
+            low, high = self.limits[name]
+            value = self.values[name]
+            pixels = np.zeros(self.shape, bool)
             pixels[self._box] = self._measures[name].pixels()
             limit = high if value > high else low
             found.append(Fault(name, value, limit, abs(value - limit), _point_on(pixels), pixels))
@@ -164,7 +161,7 @@ class AnatomyReport:
         )
         return "\n  ".join([verdict, *map(str, self.faults)])
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #0b712473
 class AnatomyReports(list[AnatomyReport]):
     """A batch's reports; `valid` and `values` hold one entry a map."""
 
@@ -179,7 +176,7 @@ class AnatomyReports(list[AnatomyReport]):
             for name in (self[0].values if self else ())
         }
 
-# %% ../../nbs/judge2022/criteria.ipynb #97cd2dd1
+# %% ../../nbs/judge2022/criteria.ipynb #64a21f34
 def heart_labels(labels: Any, name: object = "labels") -> Array:
     """An array or tensor of any numeric type as `uint8`, if it holds only 0 to 3."""
     array = np.asarray(labels.detach().cpu() if hasattr(labels, "detach") else labels)
@@ -202,7 +199,7 @@ def heart_labels(labels: Any, name: object = "labels") -> Array:
         raise ValueError(f"{name}: {cause}; expected 0 background, 1 LV, 2 myocardium and 3 atrium")
     return np.ascontiguousarray(array, np.uint8)
 
-
+# %% ../../nbs/judge2022/criteria.ipynb #6db51e22
 def check_anatomy(labels: Any, rules: str = "strict") -> Any:
     """Whether label maps are possible hearts: an `AnatomyReport`, or `AnatomyReports` for several.
 
@@ -214,11 +211,9 @@ def check_anatomy(labels: Any, rules: str = "strict") -> Any:
     if isinstance(labels, Sequence) and len(labels) and np.ndim(labels[0]) == 2:
         return AnatomyReports(check_anatomy(one, rules) for one in labels)
     maps = heart_labels(labels)
-    return (
-        AnatomyReport(maps, rules)
-        if maps.ndim == 2
-        else AnatomyReports(AnatomyReport(m, rules) for m in maps)
-    )
+    if maps.ndim == 2:
+        return AnatomyReport(maps, rules)
+    return AnatomyReports(AnatomyReport(one, rules) for one in maps)
 
 
 def anatomy_constraint(rules: str) -> Callable[[Array], bool]:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COLLAPSED_SHARE', 'COLLAPSED_VALIDATIONS', 'TrainingFrames', 'frame_hash', 'batch_indices', 'supervised_loss',
-           'checkpoint_score', 'validation_scores', 'Fitting']
+           'validation_scores', 'checkpoint_score', 'Fitting']
 
 # %% ../../nbs/judge2022/fitting.ipynb #ded2671b
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from ..scans.scan import Array
 from ..training.accelerate import Accelerator, Optimiser
 from ..training.state import State
 
-# %% ../../nbs/judge2022/fitting.ipynb #95ee5e80
+# %% ../../nbs/judge2022/fitting.ipynb #cdb69733
 @dataclass(frozen=True)
 class TrainingFrames:
     """`uint8` arrays `(N, S, S)`; the pool and the validation set may be empty.
@@ -45,7 +45,7 @@ def frame_hash(square: Array) -> str:
     """By this a model knows a frame whose mask it has seen."""
     return fingerprint(square.tobytes())[:10]
 
-
+# %% ../../nbs/judge2022/fitting.ipynb #d3049446
 def batch_indices(count: int, size: int, number: int, seed: Sequence[int]) -> Array:
     """Batch `number` of an endless stream that reshuffles `count` items at every pass."""
     passes, offsets = np.divmod(np.arange(number * size, (number + 1) * size), count)
@@ -56,34 +56,19 @@ def batch_indices(count: int, size: int, number: int, seed: Sequence[int]) -> Ar
         ]
     )
 
-# %% ../../nbs/judge2022/fitting.ipynb #5811320e
+# %% ../../nbs/judge2022/fitting.ipynb #787063a1
 def supervised_loss(logits: Tensor, labels: Tensor, known: Sequence[int]) -> Tensor:
+    """For logits `(B, K, H, W)` and labels `(B, H, W)` that show the structures in `known`."""
     truth = torch.cat([labels[:, None] == value for value in known], dim=1)
     if len(known) < logits.shape[1] - 1:
-        rest = torch.stack(
-            [own for value, own in enumerate(logits.unbind(1)) if value not in known]
-        ).logsumexp(0)
-        logits = torch.stack([rest, *(logits[:, value] for value in known)], dim=1)
-        labels = sum(
-            (number * mask for number, mask in enumerate(truth.unbind(1), start=1)),
-            torch.zeros_like(labels),
-        )
-    return 0.1 * cross_entropy_loss(logits, labels) + dice_loss(
-        logits.softmax(1)[:, 1:], truth, empty=0
-    )
-
-# %% ../../nbs/judge2022/fitting.ipynb #abd072e3
-COLLAPSED_SHARE = 0.01  # with fewer valid maps than this, training has collapsed
-COLLAPSED_VALIDATIONS = 10  # in a row, after which it stops
-
-
-def checkpoint_score(
-    keep: str, step: int, dice: float, valid_share: float, least_valid: float
-) -> list[float]:
-    """The checkpoint with the highest is kept; the first entry counts first."""
-    if keep == "dice":
-        return [dice if valid_share >= least_valid else dice - 1]
-    return [valid_share, dice] if keep == "validity" else [float(step)]
+        unknown = [own for value, own in enumerate(logits.unbind(1)) if value not in known]
+        background = torch.stack(unknown).logsumexp(0)
+        logits = torch.stack([background, *(logits[:, value] for value in known)], dim=1)
+        labels = torch.zeros_like(labels)  # numbered anew, to match those logits
+        for number, mask in enumerate(truth.unbind(1), start=1):
+            labels = labels.masked_fill(mask, number)
+    cross_entropy = cross_entropy_loss(logits, labels)
+    return 0.1 * cross_entropy + dice_loss(logits.softmax(1)[:, 1:], truth, empty=0)
 
 # %% ../../nbs/judge2022/fitting.ipynb #14c76a43
 @torch.no_grad()
@@ -95,7 +80,34 @@ def validation_scores(
     dice = 2 * (pred & true).sum((2, 3)) / (pred.sum((2, 3)) + true.sum((2, 3)))
     return float(dice.nanmean().nan_to_num()), float(verdicts(constraint, maps).mean())
 
-# %% ../../nbs/judge2022/fitting.ipynb #d8887975
+# %% ../../nbs/judge2022/fitting.ipynb #bab08a9a
+def checkpoint_score(
+    keep: str, step: int, dice: float, valid_share: float, least_valid: float
+) -> list[float]:
+    """The checkpoint with the highest is kept; the first entry counts first."""
+    if keep == "dice":
+        return [dice if valid_share >= least_valid else dice - 1]
+    if keep == "validity":
+        return [valid_share, dice]
+    return [float(step)]
+
+# %% ../../nbs/judge2022/fitting.ipynb #c5942d6a
+COLLAPSED_SHARE = 0.01  # with fewer valid maps than this, training has collapsed
+COLLAPSED_VALIDATIONS = 10  # in a row, after which it stops
+
+
+def _has_collapsed(critic: Critic) -> bool:
+    counts = np.sum(critic.recent, axis=0)  # two counts of invalid maps, then two of valid ones
+    return bool(counts[2:].sum() < COLLAPSED_SHARE * counts.sum())
+
+
+def _should_stop(best: State, patience: int) -> bool:
+    """`best` counts the validations in a row that were `stale`, and those that were `collapsed`."""
+    if not patience:
+        return False
+    return bool(best["stale"] >= patience or best["collapsed"] >= COLLAPSED_VALIDATIONS)
+
+# %% ../../nbs/judge2022/fitting.ipynb #7b353782
 class Fitting:
     """The base of both trainers. `judged` is the network that is validated and kept."""
 
@@ -110,20 +122,17 @@ class Fitting:
         constraint: Constraint,
         device: torch.device,
     ) -> None:
-        self.settings, self.frames, self.constraint = settings, frames, constraint
+        self.settings = settings
+        self.frames = frames
+        self.constraint = constraint
         self.accelerator = Accelerator(device, settings.tuned)
         self.accelerator.place(network)
         self.network = self.judged = network.train()
-        self.images, self.labels, self.pool, self.val_images, self.val_labels = (
-            torch.from_numpy(a).to(device)
-            for a in (
-                frames.images,
-                frames.labels,
-                frames.pool,
-                frames.val_images,
-                frames.val_labels,
-            )
-        )
+        self.images = torch.from_numpy(frames.images).to(device)
+        self.labels = torch.from_numpy(frames.labels).to(device)
+        self.pool = torch.from_numpy(frames.pool).to(device)
+        self.val_images = torch.from_numpy(frames.val_images).to(device)
+        self.val_labels = torch.from_numpy(frames.val_labels).to(device)
         self.critic: Critic | None = None
         self.best: State = {
             "score": [-1.0],
@@ -134,13 +143,10 @@ class Fitting:
         }
 
     def make_critic(self, discriminator: nn.Module | None) -> Critic:
-        s, classes = self.settings, self.frames.classes
-        buffer = ReplayBuffer(
-            s.buffer,
-            (classes, self.images.shape[1], self.images.shape[2]),
-            self.accelerator.device,
-            s.renew_buffer,
-        )
+        s = self.settings
+        classes = self.frames.classes
+        shape = (classes, self.images.shape[1], self.images.shape[2])
+        buffer = ReplayBuffer(s.buffer, shape, self.accelerator.device, s.renew_buffer)
         network = discriminator or make_discriminator(s.discriminator, classes)
         return Critic(
             network, buffer, self.accelerator, s.discriminator_rate, s.discriminator_decay
@@ -157,15 +163,13 @@ class Fitting:
         return self.warm_up + (s.epochs * self.steps_per_epoch if s.steps is None else s.steps)
 
     def labelled_batch(self, number: int) -> tuple[Tensor, Tensor]:
-        chosen = batch_indices(
-            len(self.images), self.settings.batch, number, [self.settings.seed, 0]
-        )
+        s = self.settings
+        chosen = batch_indices(len(self.images), s.batch, number, [s.seed, 0])
         return self.images[chosen], self.labels[chosen]
 
     def unlabelled_batch(self, number: int) -> Tensor:
-        return self.pool[
-            batch_indices(len(self.pool), self.settings.batch, number, [self.settings.seed, 1])
-        ]
+        s = self.settings
+        return self.pool[batch_indices(len(self.pool), s.batch, number, [s.seed, 1])]
 
     @torch.no_grad()
     def _scores(self) -> tuple[float, float]:
@@ -180,38 +184,31 @@ class Fitting:
         self.judged.train(was_training)
         return validation_scores(maps, self.val_labels, self.frames, self.constraint)
 
+    def _validation_is_due(self, n: int) -> bool:
+        done = n + 1 - self.warm_up
+        if done <= 0 or not len(self.val_images):
+            return False
+        every = self.settings.validate_every or self.steps_per_epoch
+        return done % every == 0 or n + 1 >= self.steps
+
     def validate(self, n: int) -> dict[str, float]:
         """After step `n`, if it is due: score, keep the best weights, and say whether to stop."""
-        s, best, done = self.settings, self.best, n + 1 - self.warm_up
-        if (
-            done <= 0
-            or not len(self.val_images)
-            or (done % (s.validate_every or self.steps_per_epoch) and n + 1 < self.steps)
-        ):
+        if not self._validation_is_due(n):
             return {}
+        best = self.best
         dice, valid = self._scores()
-        score = checkpoint_score(s.keep, n, dice, valid, best.get("least_valid", 0))
+        score = checkpoint_score(self.settings.keep, n, dice, valid, best.get("least_valid", 0))
         if score > best["score"]:
-            best |= {
-                "score": score,
-                "weights": {k: v.clone() for k, v in self.judged.state_dict().items()},
-            }
-        best |= {
-            "dice": max(dice, best["dice"]),
-            "stale": 0 if dice > best["dice"] else best["stale"] + 1,
-        }
+            best["score"] = score
+            best["weights"] = {k: v.clone() for k, v in self.judged.state_dict().items()}
+        best["stale"] = 0 if dice > best["dice"] else best["stale"] + 1
+        best["dice"] = max(dice, best["dice"])
         if self.critic:
-            counts = np.sum(self.critic.recent, axis=0)
-            collapsed = counts[2:].sum() < COLLAPSED_SHARE * counts.sum()
-            best["collapsed"] = best["collapsed"] + 1 if collapsed else 0
-        stop = s.patience and (
-            best["stale"] >= s.patience or best["collapsed"] >= COLLAPSED_VALIDATIONS
-        )
-        return {
-            "val_dice": dice,
-            "val_valid_share": valid,
-            **({"stopped_early": 1.0} if stop else {}),
-        }
+            best["collapsed"] = best["collapsed"] + 1 if _has_collapsed(self.critic) else 0
+        facts = {"val_dice": dice, "val_valid_share": valid}
+        if _should_stop(best, self.settings.patience):
+            facts["stopped_early"] = 1.0
+        return facts
 
     def step(self, n: int) -> dict[str, float]:
         raise NotImplementedError
@@ -237,15 +234,13 @@ class Fitting:
             part.load_state_dict(state[name])
 
     def model(self) -> State:
-        weights = dict(self.best["weights"] or self.judged.state_dict())
-        seen = sorted(map(frame_hash, self.frames.images))
-        critic = (
-            {"discriminator": dict(self.critic.discriminator.state_dict())} if self.critic else {}
-        )
-        return {
+        """The best weights, or the latest if there was no validation, with their settings."""
+        model: State = {
             "kind": "echo",
             "settings": self.settings.model_dump(),
-            "weights": weights,
-            "trained_on": seen,
-            **critic,
+            "weights": dict(self.best["weights"] or self.judged.state_dict()),
+            "trained_on": sorted(map(frame_hash, self.frames.images)),
         }
+        if self.critic:
+            model["discriminator"] = dict(self.critic.discriminator.state_dict())
+        return model
