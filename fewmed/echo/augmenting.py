@@ -6,7 +6,7 @@
 __all__ = ['GEOMETRY', 'SQUEEZE_BLUR', 'SHALLOW_SHARE', 'BLOCK', 'squeezes', 'moved', 'relit', 'shallower', 'compressed',
            'exported', 'nonsense', 'other_view', 'repainted']
 
-# %% ../../nbs/echo/augmenting.ipynb #accbc872
+# %% ../../nbs/echo/augmenting.ipynb #18d793a2
 import math
 
 import torch
@@ -23,7 +23,7 @@ from fewmed.training.augment import (
     warp,
 )
 
-# %% ../../nbs/echo/augmenting.ipynb #5d49bf96
+# %% ../../nbs/echo/augmenting.ipynb #9dc4eee8
 GEOMETRY = Augmentation(15, 18, 4, (0.8, 1.25), 220, 26, (0.55, 1.7))
 
 
@@ -36,7 +36,7 @@ def _smooth_field(images: Tensor, bounds: tuple[float, float], rows: int, column
     coarse = uniform(bounds, (len(images), 1, rows, columns), images, None)
     return F.interpolate(coarse, images.shape[2:], mode="bilinear")
 
-# %% ../../nbs/echo/augmenting.ipynb #9edc2f1b
+# %% ../../nbs/echo/augmenting.ipynb #398442be
 SQUEEZE_BLUR = 0.055  # of the frame's side: about the thickness of the wall
 
 
@@ -60,7 +60,7 @@ def moved(images: Tensor, soft_labels: Tensor, squeeze: float = 0) -> tuple[Tens
     both = warp(torch.cat([images, soft_labels], dim=1), grids)
     return both[:, :1], both[:, 1:]
 
-# %% ../../nbs/echo/augmenting.ipynb #32f7e7c7
+# %% ../../nbs/echo/augmenting.ipynb #dba20233
 def relit(images: Tensor) -> Tensor:
     """Frames with another gain, sharpness and speckle, and perhaps a rib's shadow."""
     images = random_gamma(images, GEOMETRY.gamma)

@@ -113,15 +113,15 @@ def atrium_seen(image: Array, labels: Array) -> str:
         return OUT_OF_VIEW
     return CUT if _rows_below(image, atrium) <= 0.01 * len(image) else WHOLE
 
-# %% ../../nbs/echo/repair.ipynb #c4ae7b9a
+# %% ../../nbs/echo/repair.ipynb #e6609d6b
 MIN_SURENESS, MIN_CONTRAST = 0.85, 1.08
 
 
 def why_no_heart(image: Array, labels: Array, probs: Array, needs_atrium: bool) -> str:
     """Why this is no credible heart; empty if it is one."""
-    floor = (
-        float(np.percentile(lit, 1)) if (lit := image[::4, ::4][image[::4, ::4] > 0]).size else 0.0
-    )
+    sample = image[::4, ::4]
+    lit = sample[sample > 0]
+    floor = float(np.percentile(lit, 1)) if lit.size else 0.0
     x, y, width, height = cv2.boundingRect(labels)
     box = np.s_[y : y + height, x : x + width]
     image, labels, probs = image[box], labels[box], probs[:, box[0], box[1]]
@@ -143,7 +143,7 @@ def why_no_heart(image: Array, labels: Array, probs: Array, needs_atrium: bool) 
         return "the wall is no brighter than the cavity"
     return ""
 
-# %% ../../nbs/echo/repair.ipynb #ca432d76
+# %% ../../nbs/echo/repair.ipynb #93c51e6d
 @dataclass(frozen=True)
 class Verdict:
     """`status` is `valid`, `repaired` or `failed`; a failed frame's labels are all background."""
@@ -159,7 +159,9 @@ class Verdict:
 def _checked(image: Array, labels: Array, probs: Array, waived: Sequence[str]) -> Verdict:
     before = AnatomyReport(labels, "strict", exact=False, waived=waived)
     reason = why_no_heart(image, labels, probs, needs_atrium=not waived)
-    mended = None if reason else labels if before.valid else repaired(labels, probs, before)
+    mended = None
+    if not reason:
+        mended = labels if before.valid else repaired(labels, probs, before)
     if mended is None:
         return Verdict(
             np.zeros_like(labels), "failed", before, reason or "its faults are too large to repair"
