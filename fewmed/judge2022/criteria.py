@@ -27,7 +27,7 @@ from fewmed.judge2022.measures import (
 )
 from ..scans.scan import Array, Mask
 
-# %% ../../nbs/judge2022/criteria.ipynb #613e7259
+# %% ../../nbs/judge2022/criteria.ipynb #f48fa341
 LV, MYO, LA = 1, 2, 3
 STRUCTURES = {LV: "LV", MYO: "MYO", LA: "LA"}
 RULES = ("reference", "strict")
@@ -47,7 +47,7 @@ def limits(rules: str, pixels: int) -> Limits:
     strict = rules == "strict"
     found: Limits = {f"holes_in_{part}": (0, 0) for part in ("lv", "epi", "atrium")}
     found |= {f"disconnectivity_in_{part}": (0, 0) for part in ("lv", "myo", "atrium")}
-    largest_gap = max(4, _speck(pixels)) if strict else 0
+    largest_gap = max(4, _speck(pixels)) * strict  # `reference` allows no gap
     found |= {f"holes_between_lv_and_{part}": (0, largest_gap) for part in ("myo", "atrium")}
     found["frontier_ratio_between_lv_and_bg"] = (0, 0.4)
     found["frontier_ratio_between_myo_and_atrium"] = (0, 0.45 if strict else 0.11)
