@@ -155,6 +155,29 @@ def test_slicers_csv_colour_table(tmp_path):
     assert read_label_table(path) == [Structure(3, "kidney, left", (185, 102, 83))]
 
 
+@pytest.mark.parametrize("wrapping", ["{}", "```csv\n{}\n```\n", "\n~~~\r\n{}\r\n~~~", "{}\n```"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Label Value,Name,Color_R,Color_G,Color_B\n3,left kidney,185,102,83",
+        '"label_value";"name";"Color R";"ColorG";"color-b"\n3;left kidney;185;102;83',
+        "| Label Value | Name | Color R | Color G | Color B |\n|---|---|---|---|---|\n"
+        "| 3 | left kidney | 185 | 102 | 83 |",
+        '# index, label value, LabelValue\n3 185 102 83 1 1 1 "left kidney"',
+        "3 left_kidney 185 102 83 255",
+    ],
+)
+def test_a_label_table_reads_alike_however_it_is_spelt_or_fenced(tmp_path, table, wrapping):
+    (path := tmp_path / "colours.txt").write_text(wrapping.format(table))
+    assert read_label_table(path) == [Structure(3, "left kidney", (185, 102, 83))]
+
+
+def test_a_label_table_in_no_known_form_is_told_all_three(tmp_path):
+    (path := tmp_path / "colours.csv").write_text("```\nValue,Name\n3,liver\n```")
+    with pytest.raises(ValueError, match=r"line 2: expected ITK-SNAP.*Slicer.*LabelValue"):
+        read_label_table(path)
+
+
 @pytest.mark.parametrize("turned", [np.s_[:], np.s_[::-1], np.s_[:, ::-1], np.s_[::-1, ::-1]])
 def test_png_masks_find_their_order_in_a_converted_scan(tmp_path, turned):
     for index, plane in enumerate(LABELS.voxels[turned]):

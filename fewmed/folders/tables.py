@@ -15,12 +15,42 @@ from pathlib import Path
 
 from .files import Row
 
-# %% ../../nbs/folders/tables.ipynb #74ad7037
+# %% ../../nbs/folders/tables.ipynb #7edf6fa6
 MAX_TABLE_BYTES = 64 * 2**20
 
 
+_FENCE = re.compile(r"\s*(`{3,}|~{3,}) ?[\w-]*[,;\s]*")  # a spreadsheet may add empty cells
+
+
+def _without_fence(text: str, path: Path) -> str:
+    lines, fences = [], 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        if _FENCE.fullmatch(line):
+            fences += 1
+            line = ""
+        elif fences >= 2 and line.strip(",; \t"):
+            raise ValueError(
+                f"{path}, line {number}: comes after the end of a Markdown fence; "
+                "keep only the table in the file"
+            )
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def read_text(path: Path) -> str:
+    """A small UTF-8 file that a user wrote, less any byte-order mark or Markdown fence."""
+    if not (path := path.expanduser()).is_file():
+        raise FileNotFoundError(f"{path}: no such file")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise ValueError(f"{path}: is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table")
+    try:
+        return _without_fence(path.read_text("utf-8-sig"), path)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8'") from None
+
+# %% ../../nbs/folders/tables.ipynb #3ba3b6d6
 def _column(name: str) -> str:
-    return re.sub(r"[\s\-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_\-]+", "", name.casefold())
 
 
 def _number(cell: str, where: str) -> float:
@@ -30,18 +60,11 @@ def _number(cell: str, where: str) -> float:
         raise ValueError(f"{where} is '{cell}', which is not a number") from None
 
 
-def read_text(path: Path) -> str:
-    """A small UTF-8 file that a user wrote, with or without a byte-order mark."""
-    if not (path := path.expanduser()).is_file():
-        raise FileNotFoundError(f"{path}: no such file")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise ValueError(f"{path}: is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8'") from None
+def _is_rule(cells: Sequence[str]) -> bool:
+    """Whether the cells are those of the `|---|---|` under a Markdown table's header."""
+    return all(re.fullmatch(r":?-+:?", cell) for cell in cells if cell)
 
-# %% ../../nbs/folders/tables.ipynb #c8d1bed6
+# %% ../../nbs/folders/tables.ipynb #0cd4444c
 def read_table(
     source: str | os.PathLike[str],
     text: Sequence[str],
@@ -53,7 +76,9 @@ def read_table(
     A blank or absent cell is `""` or NaN. `row["where"]` names the file and line, for messages.
     """
     path = Path(source).expanduser()
-    content, needed = read_text(path), [name for name in (*text, *numbers) if name not in optional]
+    content = read_text(path)
+    needed = [name for name in (*text, *numbers) if name not in optional]
+    wanted = set(map(_column, needed))
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -66,19 +91,20 @@ def read_table(
             ]
         except csv.Error as error:
             raise ValueError(f"{path}: line {reader.line_num} is not CSV ({error})") from None
-        headers = (
-            i for i, (_, cells) in enumerate(lines) if set(needed) <= set(map(_column, cells))
-        )
+        headers = (i for i, (_, cells) in enumerate(lines) if wanted <= set(map(_column, cells)))
         if (start := next(headers, None)) is not None:
             break
     else:
         raise ValueError(f"{path}: has no header line with the columns {', '.join(needed)}")
     header = [_column(cell) for cell in lines[start][1]]
-    if twice := [name for name in (*text, *numbers) if header.count(name) > 1]:
+    if twice := [name for name in (*text, *numbers) if header.count(_column(name)) > 1]:
         raise ValueError(f"{path}: has two columns called {twice[0]}")
     rows = []
     for number, cells in lines[start + 1 :]:
-        where, found = f"{path}, line {number}", dict(zip(header, cells))
+        if delimiter == "|" and _is_rule(cells):
+            continue
+        where, by_column = f"{path}, line {number}", dict(zip(header, cells))
+        found = {name: by_column.get(_column(name), "") for name in (*text, *numbers)}
         if any(cells[len(header) :]):
             raise ValueError(
                 f"{where}: has more cells than the header; quote cells that hold '{delimiter}'"
@@ -89,7 +115,7 @@ def read_table(
             raise ValueError(f"{where}: is a row of totals, not of data; delete it")
         if any(cells) and list(map(_column, cells)) != header:
             # The apostrophe is the one that keeps a formula-like name text.
-            words = {name: re.sub(r"^'(?=[=+\-@])", "", found.get(name, "")) for name in text}
-            values = {name: _number(found.get(name, ""), f"{where}: {name}") for name in numbers}
+            words = {name: re.sub(r"^'(?=[=+\-@])", "", found[name]) for name in text}
+            values = {name: _number(found[name], f"{where}: {name}") for name in numbers}
             rows.append({**words, **values, "where": where})
     return rows

@@ -56,7 +56,7 @@ def free_value(wanted: int, taken: Sequence[Structure], reserved: Sequence[int] 
         else next(v for v in count(1) if v not in used and v not in reserved)
     )
 
-# %% ../../nbs/scans/structures.ipynb #f47c3f4f
+# %% ../../nbs/scans/structures.ipynb #9a0689d3
 def parse_label_table(text: str, path: Path) -> list[Structure]:
     structures: dict[int, Structure] = {}
     for number, line in enumerate(text.splitlines(), start=1):
@@ -73,7 +73,9 @@ def parse_label_table(text: str, path: Path) -> list[Structure]:
             value = int(cells[0])
         except IndexError, ValueError:
             raise ValueError(
-                f'{path}, line {number}: expected ITK-SNAP\'s form, such as 1 255 0 0 1 1 1 "liver"'
+                f'{path}, line {number}: expected ITK-SNAP\'s form, such as 1 255 0 0 1 1 1 "liver", '
+                "or 3D Slicer's, such as 1 liver 255 0 0 255, or a CSV with the columns "
+                "LabelValue, Name, Color_R, Color_G and Color_B"
             ) from None
         name = " ".join([name, *cells[8:]]).strip()
         structure = Structure(value, "" if name == f"label {value}" else name, (red, green, blue))

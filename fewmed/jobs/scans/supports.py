@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ScanLike', 'Pair', 'Slices', 'Supports', 'coloured', 'read_label_table', 'read_supports']
 
-# %% ../../../nbs/jobs/scans/supports.ipynb #6fb911c5
+# %% ../../../nbs/jobs/scans/supports.ipynb #f45021af
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -28,7 +29,7 @@ from ...scans.scan import Array, Scan, label_counts
 from ...scans.sources import Source, support_source
 from ...scans.structures import Structure, match_structures, parse_label_table
 
-# %% ../../../nbs/jobs/scans/supports.ipynb #366ebafe
+# %% ../../../nbs/jobs/scans/supports.ipynb #8215d762
 ScanLike = StrPath | Scan | Array
 Pair = tuple[ScanLike, ScanLike]
 Slices = str | Sequence[int] | None
@@ -52,11 +53,21 @@ def coloured(structures: Sequence[Structure]) -> list[Structure]:
     palette = colours_of([structure.value for structure in structures])
     return [replace(s, colour=s.colour or palette[s.value]) for s in structures]
 
+# %% ../../../nbs/jobs/scans/supports.ipynb #d73ec26a
+def _has_csv_header(text: str) -> bool:
+    for line in text.splitlines():
+        if re.match(r"\s*(#\s|\d)", line):  # a comment or a label, which may say anything
+            continue
+        cells = re.split(r"[,;\t|]", line.casefold())
+        if "labelvalue" in (re.sub(r'[\s_"\-]', "", cell) for cell in cells):
+            return True
+    return False
+
 
 def read_label_table(path: StrPath) -> list[Structure]:
     """ITK-SNAP's label descriptions, or Slicer's colour table as text or as CSV."""
     text = read_text(path := as_path(path))
-    if "labelvalue" not in text.casefold():
+    if not _has_csv_header(text):
         return parse_label_table(text, path)
     channels = ["color_r", "color_g", "color_b"]
     structures: dict[int, Structure] = {}
@@ -70,7 +81,7 @@ def read_label_table(path: StrPath) -> list[Structure]:
             raise ValueError(f"{row['where']}: label {value} is described twice")
     return [structure for value, structure in structures.items() if value]
 
-# %% ../../../nbs/jobs/scans/supports.ipynb #f0aa070b
+# %% ../../../nbs/jobs/scans/supports.ipynb #010bab49
 def _labelled_frames(
     frames: Sequence[Scan], labellings: Sequence[Labelling]
 ) -> list[tuple[Scan, Labelling]]:
@@ -126,7 +137,7 @@ def _as_noted(support: Support, renumbered: Scan, note: Note) -> list[Support]:
     }
     return supports_by_structure(image, renumbered, known, axes.pop())
 
-# %% ../../../nbs/jobs/scans/supports.ipynb #6315358c
+# %% ../../../nbs/jobs/scans/supports.ipynb #6599e87f
 def read_supports(
     pairs: Sequence[Pair | Support],
     labelled_slices: Slices | Sequence[Slices] = (),
