@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,22 @@ def test_a_checked_mask_is_left_as_it_is(tmp_path):
         (out / f"{name}_labels.nii.gz").stat().st_mtime_ns == time for name, time in before.items()
     ] == [False, True]
     assert [row["scan"] for row in fewmed.suggest(out).rows] == ["p2"]
+
+
+@pytest.mark.parametrize("run", ["masks", "echo"])
+def test_moving_between_slices_reads_no_mask_again(project, run, monkeypatch):
+    viewer, read, read_bytes = fewmed.browse(project / run), [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
+    mask = viewer.run.mask_file(viewer.case)
+    for state in ("checked", "unchecked", "checked"):
+        act(viewer, f"Mark as {state}")
+        read.clear()
+        for index in range(4):
+            viewer.handle({"type": "move", "cursor": [index, 0, 0]})
+            assert ("checked" in viewer.status["caption"]) == (state == "checked")
+        assert mask not in read
+    mask.write_bytes(b"changed by another program")
+    assert "checked" not in viewer.caption
 
 
 def test_a_mask_that_another_program_changed_meanwhile_is_not_replaced(project):

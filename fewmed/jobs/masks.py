@@ -20,7 +20,7 @@ from ..scans.labels import read_labellings, read_labels
 from ..scans.read import read_scan
 from ..scans.scan import Array, Scan
 
-# %% ../../nbs/jobs/masks.ipynb #c8c0d7cf
+# %% ../../nbs/jobs/masks.ipynb #6ec8a2ba
 def labels_digest(planes: Iterable[Array]) -> str:
     """A hash of label values, whatever their type."""
     digest = hashlib.sha256()
@@ -63,7 +63,7 @@ def read_mask(folder: OutputFolder, item: Row, grid: Scan | None = None) -> list
         )
     return frames
 
-# %% ../../nbs/jobs/masks.ipynb #3fc5c9de
+# %% ../../nbs/jobs/masks.ipynb #a6b2f48f
 def changed_frames(item: Row, frames: Sequence[Scan]) -> list[bool]:
     """Which frames of a mask differ from what was written."""
     written = item.get("labels_digests", [None] * len(frames))
@@ -81,8 +81,10 @@ def is_edited(folder: OutputFolder, item: Row) -> bool:
 
 def is_checked(folder: OutputFolder, item: Row) -> bool:
     """Whether someone has looked at the mask as it now is, and found it right."""
-    path = mask_path(folder, item)
-    return "checked" in item and path.exists() and item["checked"] == fingerprint(path.read_bytes())
+    path, checked_hash = mask_path(folder, item), item.get("checked")
+    if checked_hash is None or not path.exists():
+        return False
+    return bool(checked_hash == fingerprint(path.read_bytes()))
 
 
 def is_kept(folder: OutputFolder, item: Row) -> bool:
@@ -98,7 +100,7 @@ def standing_items(folder: OutputFolder) -> dict[str, Row]:
         if mask_path(folder, item).exists() and (folder.current(item) or is_kept(folder, item))
     }
 
-# %% ../../nbs/jobs/masks.ipynb #c2b30a24
+# %% ../../nbs/jobs/masks.ipynb #af333859
 class StoredMasks(Sequence[Array | None]):
     """Masks that are read when they are asked for, since a cohort may not fit in memory."""
 

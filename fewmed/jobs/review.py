@@ -21,7 +21,19 @@ from .scans.volumes import write_volumes
 from ..scans.files import StrPath
 from ..scans.sources import Source, find_loops, find_scans
 
-# %% ../../nbs/jobs/review.ipynb #fca93473
+# %% ../../nbs/jobs/review.ipynb #3a86a784
+_Stamp = tuple[int, ...]
+
+
+def _stamp(path: Path) -> _Stamp:
+    """What changes when a file is written or replaced; empty if it is gone."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return ()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+# %% ../../nbs/jobs/review.ipynb #ece966d2
 class Review:
     """`scans` and `cases` are the run's inputs and its table of cases, if it kept no paths."""
 
@@ -49,10 +61,9 @@ class Review:
 
     def update(self) -> None:
         """Rebuild the tables, and read the records again."""
-        self.folder, self.warnings = (
-            OutputFolder(self.path, read_record(self.path), False, frozenset()),
-            [],
-        )
+        self.folder = OutputFolder(self.path, read_record(self.path), False, frozenset())
+        self.warnings: list[str] = []
+        self._checked: dict[tuple[str, _Stamp], bool] = {}
         try:
             with reopened(self.path, self.folder.record) as folder:
                 (write_echo_tables if self.is_echo else write_volumes)(folder)
@@ -96,15 +107,15 @@ class Review:
 
     def draft_file(self, name: str, frame: int = 0) -> Path:
         """Where corrections are kept until they are saved."""
-        return (
-            self.path
-            / ".fewmed"
-            / "drafts"
-            / f"{fingerprint([name, frame, self.mask_hash(name)])}.nii.gz"
-        )
+        key = fingerprint([name, frame, self.mask_hash(name)])
+        return self.path / ".fewmed" / "drafts" / f"{key}.nii.gz"
 
     def is_checked(self, name: str) -> bool:
-        return is_checked(self.folder, self.items[name])
+        item = self.items[name]
+        key = name, _stamp(mask_path(self.folder, item))
+        if key not in self._checked:
+            self._checked[key] = is_checked(self.folder, item)
+        return self._checked[key]
 
     def save(self, name: str, content: bytes, replaces: str, facts: Row) -> None:
         """Put a corrected mask in place of the one with the hash `replaces`, and add `facts` to its record."""
@@ -115,16 +126,13 @@ class Review:
                     f"{path}: was changed by another program meanwhile, so it is not replaced; "
                     "open the case again"
                 )
-            write_atomically(
-                path, content
-            )  # not `folder.write`, which would note it as fewmed's own
+            # `folder.write` would note the file as fewmed's own, and it must count as edited.
+            write_atomically(path, content)
             folder.update(item | facts)
         self.update()
 
     def toggle_checked(self, name: str) -> None:
         with reopened(self.path, self.folder.record) as folder:
-            folder.update(
-                folder.item(name)
-                | {"checked": None if self.is_checked(name) else self.mask_hash(name)}
-            )
+            checked_hash = None if self.is_checked(name) else self.mask_hash(name)
+            folder.update(folder.item(name) | {"checked": checked_hash})
         self.update()
