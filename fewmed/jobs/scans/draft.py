@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Place', 'KEPT_SLICES', 'MAX_UNDO', 'MAX_NAME', 'plane_of', 'EncodedSlices', 'as_scan', 'Draft']
 
-# %% ../../../nbs/jobs/scans/draft.ipynb #2c11bb5a
+# %% ../../../nbs/jobs/scans/draft.ipynb #d0023688
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
@@ -39,7 +39,7 @@ from ...scans.sources import support_source
 from ...scans.structures import Structure, free_value, name_key
 from ...training.devices import choose_device, quickest_type
 
-# %% ../../../nbs/jobs/scans/draft.ipynb #2a5221d5
+# %% ../../../nbs/jobs/scans/draft.ipynb #1ad6a742
 Place = tuple[int, int]  # an axis, and the index of a slice across it
 KEPT_SLICES = 24
 
@@ -52,7 +52,8 @@ def plane_of(voxels: Array, place: Place) -> Array:
 class EncodedSlices:
     def __init__(self, scan: Scan, device: str | None) -> None:
         self.scan, self.curve, self.device = scan, intensity_curve(scan), choose_device(device)
-        self._worker, self._futures = ThreadPoolExecutor(1), dict[Place, Future[Prompter]]()
+        self._worker = ThreadPoolExecutor(1)
+        self._futures: dict[Place, Future[Prompter]] = {}
 
     @cached_property
     def _snapper(self) -> Snapper:
@@ -70,17 +71,17 @@ class EncodedSlices:
             if not own.cancel() and not (own.done() and own.exception())
         }
         for place in places:
-            known = place in self._futures
-            self._futures[place] = (
-                self._futures.pop(place) if known else self._worker.submit(self._encode, place)
-            )
+            if place in self._futures:
+                self._futures[place] = self._futures.pop(place)  # now the last to be dropped
+            else:
+                self._futures[place] = self._worker.submit(self._encode, place)
         self._futures = dict(list(self._futures.items())[-KEPT_SLICES:])
 
     def __getitem__(self, place: Place) -> Prompter:
         self.request([place])
         return self._futures[place].result()
 
-# %% ../../../nbs/jobs/scans/draft.ipynb #76dfede0
+# %% ../../../nbs/jobs/scans/draft.ipynb #aadf6b77
 MAX_UNDO, MAX_NAME = 100, 100
 
 
@@ -91,7 +92,21 @@ class _Facts:
     prompts: dict[tuple[int, Place], tuple[Box | Click, ...]]
     filled: frozenset[int] = frozenset()  # the structures that were spread from their known slices
 
+    def with_structure(self, name: str) -> tuple[_Facts, int]:
+        """Facts that hold the structure `name`, and its value. A new name gets the first free value."""
+        name = " ".join(name.split()) if isinstance(name, str) else ""
+        if not 0 < len(name) <= MAX_NAME:
+            raise ValueError(f"name the structure first, in at most {MAX_NAME} characters")
+        for structure in self.structures:
+            if name_key(structure.title) == name_key(name):
+                return self, structure.value
+        if (count := len(self.structures)) >= MAX_STRUCTURES:
+            raise ValueError(f"a draft holds at most {MAX_STRUCTURES} structures")
+        value = free_value(1, self.structures)
+        structures = (*self.structures, Structure(value, name, PALETTE[count % len(PALETTE)]))
+        return replace(self, structures=structures, known=self.known | {value: frozenset()}), value
 
+# %% ../../../nbs/jobs/scans/draft.ipynb #8c8acd01
 @dataclass(frozen=True)
 class _Change:
     facts: _Facts
@@ -99,107 +114,16 @@ class _Change:
     voxels: Array
 
 
-def as_scan(scan: StrPath | Scan | Array, spacing_mm: SpacingMm, series: str | None) -> Scan:
-    if isinstance(scan, np.ndarray):
-        return array_scan(scan, spacing_mm, "scan")
-    return support_source(scan, series).read()
+class _UndoableLabels:
+    """The labels of one scan, saved to `file` after every change if there is one."""
 
-
-def _without_parts_in(mask: Mask, box: Box) -> Mask:
-    """`mask` less its parts that lie mostly in `box`, which a new outline replaces."""
-    count, numbered = cv2.connectedComponents(mask.astype(np.uint8))
-    within = np.bincount(
-        numbered[int(box[1]) : round(box[3]), int(box[0]) : round(box[2])].ravel(), minlength=count
-    )
-    return np.asarray(mask & (2 * within < np.bincount(numbered.ravel()))[numbered])
-
-
-def _nearest_box(prompts: Sequence[Box | Click], click: Click) -> Box | None:
-    """The last box near the click, stretched to hold a click that is inside the structure."""
-    for left, top, right, bottom in reversed(
-        [own for own in prompts if not isinstance(own, Click)]
-    ):
-        slack = max(right - left, bottom - top) / 4
-        if (
-            left - slack <= click.column <= right + slack
-            and top - slack <= click.row <= bottom + slack
-        ):
-            return (
-                min(left, click.column),
-                min(top, click.row),
-                max(right, click.column + 1),
-                max(bottom, click.row + 1),
-            )
-    return None
-
-# %% ../../../nbs/jobs/scans/draft.ipynb #9e8501f7
-class Draft:
-    """Labels in the making. Pass it to `fewmed.segment` as a support: `fewmed.segment(scans, [draft])`.
-
-    - `scan`: a file, a DICOM folder, a `Scan` or an array.
-    - `labels`: labels to start from, in any of those forms. They are never written to.
-    - `file`: where to save after every change, as for `save`. If it holds a draft of this scan, the
-      work goes on from there.
-    - `structures`: names and colours for the values in `labels`.
-    - `spacing_mm`: for an array, the step along each axis.
-    - `series`: which series of a DICOM exam, by its number or part of its description.
-    - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
-
-    Places are given in `scan.voxels[slice]`, or with `axis` in `np.take(scan.voxels, slice, axis)`.
-    """
-
-    def __init__(
-        self,
-        scan: StrPath | Scan | Array,
-        labels: StrPath | Scan | Array | None = None,
-        *,
-        file: StrPath | None = None,
-        structures: Sequence[Structure] = (),
-        spacing_mm: SpacingMm = None,
-        series: str | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.scan = as_scan(scan, spacing_mm, series)
+    def __init__(self, scan: Scan, file: StrPath | None, structures: Sequence[Structure]) -> None:
+        self.scan = scan
         self.file = None if file is None else as_path(file).absolute()
-        self.voxels: Array = np.zeros(self.scan.shape, np.uint8)
-        self._encoded, self._facts = (
-            EncodedSlices(self.scan, device),
-            _Facts(tuple(structures), {}, {}),
-        )
-        self._history, self._written = list[_Change](), dict[Path, str]()
-        if self.file and self.file.exists():
-            with suppress(ValueError):  # it is not even labels on this grid
-                if self._start_from(self.file):
-                    self._written[self.file] = fingerprint(self.file.read_bytes())
-            if not self._written:
-                raise FileExistsError(
-                    f"{self.file}: exists, and is not a draft of this scan as fewmed saved it; "
-                    "choose another file, and pass this one as labels= to start from it"
-                )
-        elif labels is not None:
-            self._start_from(
-                array_labels(labels, self.scan, "labels")
-                if isinstance(labels, np.ndarray)
-                else labels
-            )
-
-    def _start_from(self, source: StrPath | Scan) -> bool:
-        """Returns whether `source` is a saved draft of this scan."""
-        labelling = read_labellings(source, self.scan, self.structures)[0]
-        flat = labelling.flat()
-        note = None if isinstance(source, Scan) else read_note(as_path(source), flat)
-        self.voxels = flat.voxels.astype(
-            np.uint8 if flat.voxels.max() < 256 else np.promote_types(flat.voxels.dtype, np.uint16),
-            order="C",
-        )
-        by_value = {
-            s.value: s
-            for s in [*self.structures, *(note.structures if note else labelling.structures)]
-        }
-        structures = coloured(list(by_value.values()))
-        known = {value: frozenset(own) for value, own in note.known.items()} if note else {}
-        self._facts = _Facts(tuple(structures), known, {}, frozenset(note.filled if note else ()))
-        return note is not None and note.image == self.scan.digest
+        self.voxels: Array = np.zeros(scan.shape, np.uint8)
+        self._facts = _Facts(tuple(structures), {}, {})
+        self._history: list[_Change] = []
+        self._written: dict[Path, str] = {}  # the hash of each file as this draft left it
 
     @property
     def structures(self) -> tuple[Structure, ...]:
@@ -265,30 +189,190 @@ class Draft:
         """Take back the last change. Returns false if there was none."""
         if not self._history:
             return False
-        with self._changing((last := self._history[-1]).box):
+        last = self._history[-1]
+        with self._changing(last.box):
             self._restore(last)
-        del self._history[-2:]
+        del self._history[-2:]  # that change, and the one that took it back
         return True
 
-    def _value(self, name: str) -> int:
-        """A structure's value; a new name gets the next one."""
-        if (
-            not isinstance(name, str)
-            or not (name := " ".join(name.split()))
-            or len(name) > MAX_NAME
-        ):
-            raise ValueError(f"name the structure first, in at most {MAX_NAME} characters")
-        for structure in self.structures:
-            if name_key(structure.title) == name_key(name):
-                return structure.value
-        if (count := len(self.structures)) >= MAX_STRUCTURES:
-            raise ValueError(f"a draft holds at most {MAX_STRUCTURES} structures")
-        value = free_value(1, self.structures)
-        structures = (*self.structures, Structure(value, name, PALETTE[count % len(PALETTE)]))
-        self._facts = replace(
-            self._facts, structures=structures, known=self._facts.known | {value: frozenset()}
+# %% ../../../nbs/jobs/scans/draft.ipynb #cef592ef
+def _checked_box(box: Sequence[float], shape: tuple[int, ...]) -> Box:
+    """The part of `box` that lies in a slice of this shape."""
+    sides = np.array(box, float)
+    if sides.shape == (4,):
+        left, top, right, bottom = sides.clip(0, np.tile(shape[::-1], 2)).tolist()
+        if right - left >= 1 and bottom - top >= 1:
+            return left, top, right, bottom
+    raise ValueError(
+        f"the box {tuple(sides.round(1).tolist())} holds no pixel of the {shape[1]} x "
+        f"{shape[0]} picture; give (left, top, right, bottom)"
+    )
+
+
+def _checked_click(point: Sequence[float] | None, inside: bool, shape: tuple[int, ...]) -> Click:
+    place = np.array(point, float)
+    if place.shape != (2,) or not ((place >= 0) & (place < shape[::-1])).all():
+        raise ValueError(
+            f"the point {point} is not a (column, row) of the {shape[1]} x {shape[0]} picture"
         )
-        return value
+    return Click(float(place[0]), float(place[1]), bool(inside))
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #c3e1c56b
+def _without_parts_in(mask: Mask, box: Box) -> Mask:
+    """`mask` less its parts that lie mostly in `box`, which a new outline replaces."""
+    count, numbered = cv2.connectedComponents(mask.astype(np.uint8))
+    within = np.bincount(
+        numbered[int(box[1]) : round(box[3]), int(box[0]) : round(box[2])].ravel(), minlength=count
+    )
+    return np.asarray(mask & (2 * within < np.bincount(numbered.ravel()))[numbered])
+
+
+def _apply_box(plane: Array, value: int, box: Box, prompter: Prompter) -> None:
+    """Outline the structure `value` within `box`, changing `plane` in place."""
+    mask = plane == value
+    plane[mask & ~_without_parts_in(mask, box)] = 0
+    outline = prompter.boxed(box)
+    sizes = label_counts(plane[None])
+    smaller = [other for other, size in sizes.items() if other != value and size < outline.sum()]
+    plane[outline & ~np.isin(plane, smaller)] = value
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #7a2c5d4c
+def _nearest_box(prompts: Sequence[Box | Click], click: Click) -> Box | None:
+    """The last box near the click, stretched to hold a click that is inside the structure."""
+    boxes = [own for own in prompts if not isinstance(own, Click)]
+    for left, top, right, bottom in reversed(boxes):
+        slack = max(right - left, bottom - top) / 4
+        if (
+            left - slack <= click.column <= right + slack
+            and top - slack <= click.row <= bottom + slack
+        ):
+            return (
+                min(left, click.column),
+                min(top, click.row),
+                max(right, click.column + 1),
+                max(bottom, click.row + 1),
+            )
+    return None
+
+
+def _apply_click(
+    plane: Array, value: int, click: Click, earlier: Sequence[Box | Click], prompter: Prompter
+) -> None:
+    """Add to the structure `value` or take from it, changing `plane` in place."""
+    mask = plane == value
+    clicks = [own for own in earlier if isinstance(own, Click) and mask[own.pixel] == own.inside]
+    change = prompter.clicked(mask, [*clicks, click], _nearest_box(earlier, click))
+    # A click takes from another structure only if it lands on that one.
+    may_change = np.isin(plane, [0, value, plane[click.pixel]])
+    plane[change & may_change] = value if click.inside else 0
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #aaf0981a
+def _stroke(scan: Scan, points: Sequence[Sequence[float]], radius_px: float, axis: int) -> Mask:
+    path = np.array(points, float).reshape(-1, 2)
+    if not len(path) or not np.isfinite(path).all() or not 0 < radius_px < np.inf:
+        raise ValueError("a stroke needs points (column, row), and a radius above 0")
+    row_mm, column_mm = np.delete(scan.spacing_mm, axis)
+    shape = np.delete(scan.shape, axis).tolist()
+    return brush_mask(shape, path.tolist(), radius_px, row_mm / column_mm)
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #e7b3588a
+def _drawn_by_axis(
+    voxels: Array, known: Mapping[int, frozenset[Place]]
+) -> dict[int, dict[int, list[int]]]:
+    """By axis and then by value, the labelled slices of each structure that can be spread."""
+    by_axis: dict[int, dict[int, list[int]]] = {}
+    for value, places in known.items():
+        axes = sorted(place[0] for place in places if (plane_of(voxels, place) == value).any())
+        if axes:
+            axis = max(axes, key=axes.count)
+            by_axis.setdefault(axis, {})[value] = [index for own, index in places if own == axis]
+    return by_axis
+
+
+def _unlabelled(shape: tuple[int, ...], places: Iterable[Place]) -> Mask:
+    """The voxels that lie on none of these slices."""
+    free = np.ones(shape, bool)
+    for place in places:
+        plane_of(free, place)[:] = False
+    return free
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #227f9e52
+def _fill_in(
+    voxels: Array, masks: Mapping[int, Mask], known: Mapping[int, frozenset[Place]]
+) -> None:
+    """Put each mask into `voxels`, except on its structure's labelled slices."""
+    for value in masks:
+        voxels[_unlabelled(voxels.shape, known[value]) & (voxels == value)] = 0
+    for value in sorted(masks, key=lambda value: np.count_nonzero(masks[value])):
+        voxels[masks[value] & _unlabelled(voxels.shape, known[value]) & (voxels == 0)] = value
+
+# %% ../../../nbs/jobs/scans/draft.ipynb #6529b98e
+def as_scan(scan: StrPath | Scan | Array, spacing_mm: SpacingMm, series: str | None) -> Scan:
+    if isinstance(scan, np.ndarray):
+        return array_scan(scan, spacing_mm, "scan")
+    return support_source(scan, series).read()
+
+
+class Draft(_UndoableLabels):
+    """Labels in the making. Pass it to `fewmed.segment` as a support: `fewmed.segment(scans, [draft])`.
+
+    - `scan`: a file, a DICOM folder, a `Scan` or an array.
+    - `labels`: labels to start from, in any of those forms. They are never written to.
+    - `file`: where to save after every change, as for `save`. If it holds a draft of this scan, the
+      work goes on from there.
+    - `structures`: names and colours for the values in `labels`.
+    - `spacing_mm`: for an array, the step along each axis.
+    - `series`: which series of a DICOM exam, by its number or part of its description.
+    - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
+
+    Places are given in `scan.voxels[slice]`, or with `axis` in `np.take(scan.voxels, slice, axis)`.
+    """
+
+    def __init__(
+        self,
+        scan: StrPath | Scan | Array,
+        labels: StrPath | Scan | Array | None = None,
+        *,
+        file: StrPath | None = None,
+        structures: Sequence[Structure] = (),
+        spacing_mm: SpacingMm = None,
+        series: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        super().__init__(as_scan(scan, spacing_mm, series), file, structures)
+        self._encoded = EncodedSlices(self.scan, device)
+        if self.file and self.file.exists():
+            self._resume(self.file)
+        elif isinstance(labels, np.ndarray):
+            self._start_from(array_labels(labels, self.scan, "labels"))
+        elif labels is not None:
+            self._start_from(labels)
+
+    def _resume(self, file: Path) -> None:
+        with suppress(ValueError):  # it is not even labels on this grid
+            if self._start_from(file):
+                self._written[file] = fingerprint(file.read_bytes())
+                return
+        raise FileExistsError(
+            f"{file}: exists, and is not a draft of this scan as fewmed saved it; "
+            "choose another file, and pass this one as labels= to start from it"
+        )
+
+    def _start_from(self, source: StrPath | Scan) -> bool:
+        """Returns whether `source` is a saved draft of this scan."""
+        labelling = read_labellings(source, self.scan, self.structures)[0]
+        flat = labelling.flat()
+        note = None if isinstance(source, Scan) else read_note(as_path(source), flat)
+        wide = np.promote_types(flat.voxels.dtype, np.uint16)
+        self.voxels = flat.voxels.astype(np.uint8 if flat.voxels.max() < 256 else wide, order="C")
+        by_value = {
+            s.value: s
+            for s in [*self.structures, *(note.structures if note else labelling.structures)]
+        }
+        structures = coloured(list(by_value.values()))
+        known = {value: frozenset(own) for value, own in note.known.items()} if note else {}
+        self._facts = _Facts(tuple(structures), known, {}, frozenset(note.filled if note else ()))
+        return note is not None and note.image == self.scan.digest
 
     @contextmanager
     def _editing(self, name: str, index: int, axis: int) -> Iterator[tuple[int, Array]]:
@@ -298,10 +382,10 @@ class Draft:
                 f"there is no slice {index} across axis {axis}; the scan's shape is {self.scan.shape}"
             )
         place = axis, int(index)
-        with self._changing(
-            tuple(slice(place[1], place[1] + 1) if own == axis else slice(None) for own in range(3))
-        ):
-            value = self._value(name)
+        block = [slice(None)] * 3
+        block[axis] = slice(place[1], place[1] + 1)
+        with self._changing(tuple(block)):
+            self._facts, value = self._facts.with_structure(name)
             yield value, plane_of(self.voxels, place)
             if value in (known := self._facts.known):
                 self._facts = replace(self._facts, known=known | {value: known[value] | {place}})
@@ -326,45 +410,17 @@ class Draft:
         if (box is None) == (point is None):
             raise ValueError("give either box=(left, top, right, bottom) or point=(column, row)")
         with self._editing(name, slice, axis) as (value, plane):
-            place, mask = (axis, int(slice)), plane == value
+            place = axis, int(slice)
             earlier = self._facts.prompts.get((value, place), ())
             prompt: Box | Click
             if box is not None:
                 prompt = _checked_box(box, plane.shape)
-                plane[mask & ~_without_parts_in(mask, prompt)] = 0
-                outline, sizes = self._encoded[place].boxed(prompt), label_counts(plane[None])
-                smaller = [
-                    other
-                    for other, size in sizes.items()
-                    if other != value and size < outline.sum()
-                ]
-                plane[outline & ~np.isin(plane, smaller)] = value
+                _apply_box(plane, value, prompt, self._encoded[place])
             else:
                 prompt = _checked_click(point, inside, plane.shape)
-                clicks = [
-                    own
-                    for own in earlier
-                    if isinstance(own, Click) and mask[own.pixel] == own.inside
-                ]
-                change = self._encoded[place].clicked(
-                    mask, [*clicks, prompt], _nearest_box(earlier, prompt)
-                )
-                # A click takes from another structure only if it lands on that one.
-                plane[change & np.isin(plane, [0, value, plane[prompt.pixel]])] = (
-                    value if inside else 0
-                )
-            self._facts = replace(
-                self._facts, prompts=self._facts.prompts | {(value, place): (*earlier, prompt)}
-            )
-
-    def _stroke(self, points: Sequence[Sequence[float]], radius_px: float, axis: int) -> Mask:
-        path = np.array(points, float).reshape(-1, 2)
-        if not len(path) or not np.isfinite(path).all() or not 0 < radius_px < np.inf:
-            raise ValueError("a stroke needs points (column, row), and a radius above 0")
-        row_mm, column_mm = np.delete(self.scan.spacing_mm, axis)
-        return brush_mask(
-            np.delete(self.scan.shape, axis).tolist(), path.tolist(), radius_px, row_mm / column_mm
-        )
+                _apply_click(plane, value, prompt, earlier, self._encoded[place])
+            prompts = self._facts.prompts | {(value, place): (*earlier, prompt)}
+            self._facts = replace(self._facts, prompts=prompts)
 
     def paint(
         self,
@@ -377,7 +433,7 @@ class Draft:
     ) -> None:
         """Paint the structure with a round brush, along `points` `(column, row)`."""
         with self._editing(name, slice, axis) as (value, plane):
-            plane[self._stroke(points, radius_px, axis)] = value
+            plane[_stroke(self.scan, points, radius_px, axis)] = value
 
     def erase(
         self,
@@ -390,7 +446,7 @@ class Draft:
     ) -> None:
         """Rub out the structure, and no other, along `points` `(column, row)`."""
         with self._editing(name, slice, axis) as (value, plane):
-            plane[self._stroke(points, radius_px, axis) & (plane == value)] = 0
+            plane[_stroke(self.scan, points, radius_px, axis) & (plane == value)] = 0
 
     def prepare(self, slice: int, axis: int = 0) -> None:
         """Encode this slice and its neighbours in the background, so that a click there is answered at once."""
@@ -400,33 +456,9 @@ class Draft:
     @cached_property
     def _cache(self) -> FeatureCache:
         """Encoded slices, kept as long as the draft is, so that spreading again is quick."""
-        weakref.finalize(
-            self, shutil.rmtree, folder := tempfile.mkdtemp(prefix="fewmed-"), ignore_errors=True
-        )
+        folder = tempfile.mkdtemp(prefix="fewmed-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return FeatureCache(Path(folder))
-
-    def _drawn_by_axis(self) -> dict[int, dict[int, list[int]]]:
-        """The slices of each structure that can be spread, under the axis across which most of them
-        were drawn.
-        """
-        by_axis: dict[int, dict[int, list[int]]] = {}
-        for value, places in self._facts.known.items():
-            axes = sorted(
-                place[0] for place in places if (plane_of(self.voxels, place) == value).any()
-            )
-            if axes:
-                axis = max(axes, key=axes.count)
-                by_axis.setdefault(axis, {})[value] = [
-                    index for own, index in places if own == axis
-                ]
-        return by_axis
-
-    def _unlabelled(self, value: int) -> Mask:
-        """The voxels that lie on none of a structure's labelled slices."""
-        free = np.ones(self.scan.shape, bool)
-        for place in self._facts.known[value]:
-            plane_of(free, place)[:] = False
-        return free
 
     def spread(self) -> None:
         """Fill in each structure through the scan, from the slices on which it was labelled. Those
@@ -434,42 +466,19 @@ class Draft:
 
         Correct some slices and spread again, and the others are filled in anew.
         """
-        if not (by_axis := self._drawn_by_axis()):
+        if not (by_axis := _drawn_by_axis(self.voxels, self._facts.known)):
             raise ValueError("there is nothing to spread; outline a new structure first")
-        device, masks = self._encoded.device, dict[int, Mask]()
+        device = self._encoded.device
         matching = MatchingSegmenter(
             device=str(device), cache=self._cache, dtype=quickest_type(device)
         )
+        masks: dict[int, Mask] = {}
         for axis, known in by_axis.items():
             if self.scan.shape[axis] > 1:
                 masks |= spread_labels(
                     self.scan, self.scan.holding(self.voxels), known, axis, matching
                 )
-        with self._changing(bounding_box(reduce(np.logical_or, masks.values(), self.voxels > 0))):
-            for value in masks:
-                self.voxels[self._unlabelled(value) & (self.voxels == value)] = 0
-            for value in sorted(masks, key=lambda value: np.count_nonzero(masks[value])):
-                self.voxels[masks[value] & self._unlabelled(value) & (self.voxels == 0)] = value
+        may_change = reduce(np.logical_or, masks.values(), self.voxels > 0)
+        with self._changing(bounding_box(may_change)):
+            _fill_in(self.voxels, masks, self._facts.known)
             self._facts = replace(self._facts, filled=frozenset().union(*by_axis.values()))
-
-# %% ../../../nbs/jobs/scans/draft.ipynb #20471e31
-def _checked_box(box: Sequence[float], shape: tuple[int, ...]) -> Box:
-    """The part of `box` that lies in a slice of this shape."""
-    sides = np.array(box, float)
-    if sides.shape == (4,):
-        left, top, right, bottom = sides.clip(0, np.tile(shape[::-1], 2)).tolist()
-        if right - left >= 1 and bottom - top >= 1:
-            return left, top, right, bottom
-    raise ValueError(
-        f"the box {tuple(sides.round(1).tolist())} holds no pixel of the {shape[1]} x "
-        f"{shape[0]} picture; give (left, top, right, bottom)"
-    )
-
-
-def _checked_click(point: Sequence[float] | None, inside: bool, shape: tuple[int, ...]) -> Click:
-    place = np.array(point, float)
-    if place.shape != (2,) or not ((place >= 0) & (place < shape[::-1])).all():
-        raise ValueError(
-            f"the point {point} is not a (column, row) of the {shape[1]} x {shape[0]} picture"
-        )
-    return Click(float(place[0]), float(place[1]), bool(inside))
