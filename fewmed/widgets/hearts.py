@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['HEART', 'EVERYTHING', 'ANY_FAULT', 'USUAL_FRAME_MS', 'EchoBrowser']
 
-# %% ../../nbs/widgets/hearts.ipynb #ab389fa3
-from collections.abc import Callable, Mapping
+# %% ../../nbs/widgets/hearts.ipynb #2f397927
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +32,7 @@ from .reviewer import Reviewer
 from .scene import TRUTH, Scene, Timeline
 from .viewer import Choice
 
-# %% ../../nbs/widgets/hearts.ipynb #a9c4c0a1
+# %% ../../nbs/widgets/hearts.ipynb #3923da40
 HEART = [
     Structure(value, name, colour) for value, (name, colour) in enumerate(HEART_LEGEND, start=1)
 ]
@@ -51,7 +51,7 @@ def _checked_files(source: Path, rules: str) -> dict[str, Row]:
         item["faults"].append({fault["criterion"]: fault["at"] for fault in row["faults"]})
     return items
 
-
+# %% ../../nbs/widgets/hearts.ipynb #0c4a5b90
 def _loop_text(loop: Row) -> str:
     if not loop:
         return ""
@@ -68,7 +68,55 @@ def _loop_text(loop: Row) -> str:
         parts.append(f"{loop['heart_rate_bpm']} bpm")
     return f"{', '.join(parts)}; ED at frame {loop['ed_frames']}, ES at frame {loop['es_frames']}"
 
-# %% ../../nbs/widgets/hearts.ipynb #c0530c01
+
+def _frame_notes(item: Row, index: int) -> list[str]:
+    frame = item["frames"][index]
+    status = f"{frame['status']} ({frame['reason']})" if frame["reason"] else frame["status"]
+    return [status, ", ".join(item["faults"][index])]
+
+# %% ../../nbs/widgets/hearts.ipynb #83f768a2
+def _fault_options(items: Iterable[Row], wanted: str) -> list[str]:
+    criteria = sorted({name for item in items for own in item["faults"] for name in own})
+    options = [EVERYTHING, ANY_FAULT, *criteria] if criteria else [EVERYTHING]
+    return options if wanted in options else [*options, wanted]
+
+
+def _wanted_frames(item: Row, wanted: str) -> list[int]:
+    """The frames that the option `wanted` of the list asks for."""
+    if wanted == EVERYTHING:
+        return list(range(len(item["faults"])))
+    if wanted == ANY_FAULT:
+        return [index for index, faults in enumerate(item["faults"]) if faults]
+    return [index for index, faults in enumerate(item["faults"]) if wanted in faults]
+
+# %% ../../nbs/widgets/hearts.ipynb #4608c139
+def _timeline(item: Row, labels: Array, wanted: str, with_arrows: bool) -> Timeline:
+    marks = [
+        (int(frame), phase.upper())
+        for phase in ("ed", "es")
+        for frame in item["loop"].get(f"{phase}_frames", "").split()
+    ]
+    arrows = [
+        [
+            at
+            for name, at in faults.items()
+            if at and with_arrows and wanted in (EVERYTHING, ANY_FAULT, name)
+        ]
+        for faults in item["faults"]
+    ]
+    curve = area_curve(labels, item["spacing_mm"]).tolist() if len(labels) > 1 else []
+    title = f"LV area ({'cm²' if item['spacing_mm'] else 'pixels'})"
+    return Timeline(item.get("frame_ms") or USUAL_FRAME_MS, curve, title, marks, arrows)
+
+# %% ../../nbs/widgets/hearts.ipynb #a7d2bf9b
+def _still(scene: Scene, index: int, has_image: bool, item: Row) -> Image.Image:
+    assert scene.timeline is not None
+    labels = np.ascontiguousarray(next(iter(scene.layers.values()))[index])
+    frame = without_text(scene.image.voxels[index], labels) if has_image else None
+    panel = heart_panel(frame, labels, "", scene.timeline.arrows[index], item["spacing_mm"], 420)
+    return sheet([panel], 1, legend=HEART_LEGEND)
+
+# %% ../../nbs/widgets/hearts.ipynb #1d333d43
 class EchoBrowser(Reviewer):
     """Echo masks, frame by frame. `fewmed.browse` makes one for a run.
 
@@ -98,38 +146,14 @@ class EchoBrowser(Reviewer):
     def items(self) -> Mapping[str, Row]:
         return self.run.items if self.runs else self._files
 
-    def _fault_frames(self, name: str) -> list[int]:
-        faults = self.items[name]["faults"]
-        return [
-            i
-            for i, own in enumerate(faults)
-            if self.wanted in (EVERYTHING, *own) or (own and self.wanted == ANY_FAULT)
-        ]
-
-    def _timeline(self, item: Row, labels: Array) -> Timeline:
-        marks = [
-            (int(frame), phase.upper())
-            for phase in ("ed", "es")
-            for frame in item["loop"].get(f"{phase}_frames", "").split()
-        ]
-        on_sector = self.has_image or not self.runs  # where the faults' places were measured
-        arrows = [
-            [
-                at
-                for name, at in own.items()
-                if at and on_sector and self.wanted in (EVERYTHING, ANY_FAULT, name)
-            ]
-            for own in item["faults"]
-        ]
-        curve = area_curve(labels, item["spacing_mm"]).tolist() if len(labels) > 1 else []
-        title = f"LV area ({'cm²' if item['spacing_mm'] else 'pixels'})"
-        return Timeline(item.get("frame_ms") or USUAL_FRAME_MS, curve, title, marks, arrows)
-
     def _other_layers(
         self, name: str, shape: tuple[int, ...], warnings: list[str]
     ) -> dict[str, Array]:
         layers = {}
-        for title in [*list(self.runs)[1:], *([TRUTH] if self.truths is not None else [])]:
+        titles = list(self.runs)[1:]
+        if self.truths is not None:
+            titles.append(TRUTH)
+        for title in titles:
             run, file = self.runs.get(title), (self.truths or {}).get(case_key(name))
             try:
                 if run and name in run.items:
@@ -155,17 +179,15 @@ class EchoBrowser(Reviewer):
                 self._loop = self.run.original(
                     name, lambda own: checked_loop(own["path"]), lambda loop: loop.digest
                 )
-                self._sector, self.has_image = (
-                    find_sector(self._loop, item["crop"], item["flip"]),
-                    True,
-                )
+                self._sector = find_sector(self._loop, item["crop"], item["flip"])
+                self.has_image = True
             except ValueError as error:
                 warnings.append(str(error))
         else:
-            labels, item["spacing_mm"] = (masks := read_heart_masks(name)).frames, masks.spacing_mm
-        layers = {next(iter(self.runs), "labels"): labels} | self._other_layers(
-            name, labels.shape, warnings
-        )
+            masks = read_heart_masks(name)
+            labels, item["spacing_mm"] = masks.frames, masks.spacing_mm
+        layers = {next(iter(self.runs), "labels"): labels}
+        layers |= self._other_layers(name, labels.shape, warnings)
         frames = np.zeros_like(labels)
         if self._sector:
             frames = self._sector[:]
@@ -174,11 +196,14 @@ class EchoBrowser(Reviewer):
                 for title, own in layers.items()
             }
         image = Loop(frames, name, item["spacing_mm"]).mask_grid()
-        return Scene(name, image, layers, HEART, self._timeline(item, labels), warnings=warnings)
+        on_sector = self.has_image or not self.runs  # where the faults' places were measured
+        timeline = _timeline(item, labels, self.wanted, with_arrows=on_sector)
+        return Scene(name, image, layers, HEART, timeline, warnings=warnings)
 
     def show_case(self, name: str, value: int | None = None) -> None:
         super().show_case(name, value)
-        self.aim([next(iter(self._fault_frames(name)), 0), 0, 0])
+        frames = _wanted_frames(self.items[name], self.wanted)
+        self.aim([frames[0] if frames else 0, 0, 0])
 
     def corrected_file(self, draft: Draft) -> tuple[bytes, Row]:
         if draft.voxels.max() > len(HEART):
@@ -186,15 +211,15 @@ class EchoBrowser(Reviewer):
                 f"an echo mask holds only {', '.join(s.name for s in HEART)}; undo the other structure"
             )
         assert self._loop is not None and self._sector is not None
-        labels = mask_frames(
-            self.run.folder, item := self.items[self.case]
-        ).copy()  # what lies outside the sector stays
+        item = self.items[self.case]
+        labels = mask_frames(self.run.folder, item).copy()  # what lies outside the sector stays
         for frame, own in zip(labels, draft.voxels):
             self._sector.cut(frame)[:] = own
         return replace(self._loop, spacing_mm=item["spacing_mm"]).label_file(labels)[1], {}
 
     def _next_fault(self) -> None:
-        faulty = [i for i in self._fault_frames(self.case) if self.items[self.case]["faults"][i]]
+        item = self.items[self.case]
+        faulty = [index for index in _wanted_frames(item, self.wanted) if item["faults"][index]]
         if not faulty:
             raise ValueError("no frame of this case has such a fault")
         self.aim([next((i for i in faulty if i > self.index), faulty[0]), 0, 0])
@@ -204,19 +229,14 @@ class EchoBrowser(Reviewer):
 
     def _narrow(self, wanted: str) -> None:
         self.wanted = wanted
-        self.names = [name for name in self.items if self._fault_frames(name)]
+        self.names = [name for name, item in self.items.items() if _wanted_frames(item, wanted)]
         if self.case in self.names:
             self.reload()
         else:
             self.show_case(self.names[0])
 
     def choices(self) -> Mapping[str, Choice]:
-        criteria = sorted(
-            {name for item in self.items.values() for own in item["faults"] for name in own}
-        )
-        options = list(
-            dict.fromkeys([EVERYTHING, *([ANY_FAULT] if criteria else []), *criteria, self.wanted])
-        )
+        options = _fault_options(self.items.values(), self.wanted)
         return {
             **super().choices(),
             "Show": Choice(
@@ -226,16 +246,9 @@ class EchoBrowser(Reviewer):
 
     def _run_line(self, title: str) -> str:
         item = self.runs[title].items[self.case] if self.runs else self.items[self.case]
-        frame = item["frames"][self.index]
-        status = f"{frame['status']} ({frame['reason']})" if frame["reason"] else frame["status"]
         state = self.state_text(self.runs[title], edited=False) if self.runs else ""
-        notes = [
-            status,
-            ", ".join(item["faults"][self.index]),
-            state,
-            self.dice_text(title),
-            _loop_text(item["loop"]),
-        ]
+        notes = _frame_notes(item, self.index)
+        notes += [state, self.dice_text(title), _loop_text(item["loop"])]
         return f"{title}, frame {self.index}: " + "; ".join(filter(None, notes))
 
     @property
@@ -245,18 +258,4 @@ class EchoBrowser(Reviewer):
         )
 
     def still(self) -> Image.Image:
-        scene, labels = (
-            self.shown,
-            np.ascontiguousarray(next(iter(self.shown.layers.values()))[self.index]),
-        )
-        assert scene.timeline is not None
-        frame = without_text(scene.image.voxels[self.index], labels) if self.has_image else None
-        panel = heart_panel(
-            frame,
-            labels,
-            "",
-            scene.timeline.arrows[self.index],
-            self.items[self.case]["spacing_mm"],
-            420,
-        )
-        return sheet([panel], 1, legend=HEART_LEGEND)
+        return _still(self.shown, self.index, self.has_image, self.items[self.case])

@@ -38,7 +38,7 @@ from .reviewer import Reviewer
 from .scene import TRUTH, Scene
 from .viewer import Choice
 
-# %% ../../nbs/widgets/predictions.ipynb #4aa236fe
+# %% ../../nbs/widgets/predictions.ipynb #fb69cb2f
 def _renumbered(labelling: Labelling, structures: Sequence[Structure]) -> Array:
     """Other labels under the values of `structures`."""
     matches = match_labels(structures, labelling.structures, by_value=labelling.numbered)
@@ -49,7 +49,7 @@ def _renumbered(labelling: Labelling, structures: Sequence[Structure]) -> Array:
     ]
     return Labelling.of_masks(labelling.grid, pairs).flat().voxels
 
-
+# %% ../../nbs/widgets/predictions.ipynb #cdeb3493
 def _truth_files(truth: Path, run: Review) -> dict[str, Path]:
     """By case."""
     found = label_files(truth, list(map(case_key, run.items)))
@@ -63,13 +63,51 @@ def _truth_files(truth: Path, run: Review) -> dict[str, Path]:
         f"{truth}: no labels there are named like a scan of {run.path}, such as {next(iter(run.items))}"
     )
 
-
+# %% ../../nbs/widgets/predictions.ipynb #10a6df1c
 def _doubt_order(run: Review, name: str) -> tuple[bool, bool, float]:
     judged = judgements(item := run.items[name])[0]
     settled = item.get("edited", False) or run.is_checked(name)
     return settled, not judged["unlike_support"], min(judged["confidence"].values(), default=1)
 
-# %% ../../nbs/widgets/predictions.ipynb #39803e5d
+
+def _doubt_notes(judged: Row, record: Row) -> list[str]:
+    """The confidence of up to six structures, the lowest first, and whether the scan is unlike the support."""
+    notes = []
+    if judged["confidence"]:
+        names = {str(s.value): s.title for s in stored_structures(record)}
+        least = sorted(judged["confidence"].items(), key=lambda pair: pair[1])[:6]
+        listed = ", ".join(f"{names.get(value, value)} {sure:.2f}" for value, sure in least)
+        notes.append(f"confidence {listed}")
+    if judged["unlike_support"]:
+        notes.append("unlike the support")
+    return notes
+
+# %% ../../nbs/widgets/predictions.ipynb #1f5973e2
+def _own_masks(run: Review, name: str, image: Scan | None) -> tuple[list[Scan], list[Structure]]:
+    item = run.items[name]
+    masks = read_mask(run.folder, item, image)
+    named = stored_structures(item) or stored_structures(run.folder.record)
+    present = (value for mask in masks for value in label_counts(mask.voxels))
+    return masks, coloured(with_unnamed(named, present))
+
+# %% ../../nbs/widgets/predictions.ipynb #d7102b44
+def _support_scene(record: Row) -> Scene | None:
+    """The first support's fullest slice, if its files are still there."""
+    with suppress(OSError, ValueError, KeyError, StopIteration):
+        about = next(iter(record["supports"]))
+        frames = read_frames(about["image"], series=record.get("series"))
+        labellings = read_named(Path(about["labels"]), frames[0])
+        image, labelling = next(pair for pair in zip(frames, labellings) if pair[1].structures)
+        structures = stored_structures(record)
+        turn = upright(image)
+        labels = turn.apply(image.holding(_renumbered(labelling, structures))).voxels
+        image = turn.apply(image)
+        index = int(np.count_nonzero(labels, axis=(1, 2)).argmax())
+        plane = replace(image, voxels=image.voxels[index : index + 1].copy())
+        return Scene("support", plane, {"support": labels[index : index + 1].copy()}, structures)
+    return None
+
+# %% ../../nbs/widgets/predictions.ipynb #63d04c06
 class PredictionBrowser(Reviewer):
     """`runs` are outputs of `segment`, by the name to show. `call` holds the first one's arguments."""
 
@@ -78,38 +116,13 @@ class PredictionBrowser(Reviewer):
     ) -> None:
         first = next(iter(runs.values()))
         self.truths = _truth_files(existing(truth), first) if truth else {}
-        self.call, self._visited = call or stored_call(first.folder.record), 0
+        self.call = call or stored_call(first.folder.record)
+        self._visited = 0
         super().__init__(runs, sorted(first.items, key=lambda name: _doubt_order(first, name)))
-
-    def _own_masks(self, name: str, image: Scan | None) -> tuple[list[Scan], list[Structure]]:
-        masks = read_mask(self.run.folder, item := self.run.items[name], image)
-        added = (value for mask in masks for value in label_counts(mask.voxels))
-        return masks, coloured(
-            with_unnamed(
-                stored_structures(item) or stored_structures(self.run.folder.record), added
-            )
-        )
 
     @cached_property
     def _support(self) -> Scene | None:
-        """The first support's fullest slice, if its files are still there."""
-        with suppress(OSError, ValueError, KeyError, StopIteration):
-            about = next(iter(self.run.folder.record["supports"]))
-            frames = read_frames(about["image"], series=self.run.folder.record.get("series"))
-            labellings = read_named(Path(about["labels"]), frames[0])
-            image, labelling = next(pair for pair in zip(frames, labellings) if pair[1].structures)
-            structures = stored_structures(self.run.folder.record)
-            turn = upright(image)
-            image, labels = (
-                turn.apply(image),
-                turn.apply(image.holding(_renumbered(labelling, structures))).voxels,
-            )
-            index = int(np.count_nonzero(labels, axis=(1, 2)).argmax())
-            plane = replace(image, voxels=image.voxels[index : index + 1].copy())
-            return Scene(
-                "support", plane, {"support": labels[index : index + 1].copy()}, structures
-            )
-        return None
+        return _support_scene(self.run.folder.record)
 
     def load(self, name: str) -> Scene:
         item, warnings, image = self.run.items[name], [], None
@@ -119,24 +132,21 @@ class PredictionBrowser(Reviewer):
         except ValueError as error:
             warnings.append(str(error))
         try:
-            masks, structures = self._own_masks(name, image)
+            masks, structures = _own_masks(self.run, name, image)
             mask = masks[self.frame]
         except (OSError, ValueError) as error:
             if (grid := image or stored_grid(item)) is None:
                 raise
-            mask, structures, self.has_image = (
-                grid.holding(np.zeros(grid.shape, np.uint8)),
-                [],
-                False,
-            )
+            mask, structures = grid.holding(np.zeros(grid.shape, np.uint8)), []
+            self.has_image = False
             warnings.append(str(error))
         image = image or mask.holding(np.zeros(mask.shape, np.uint8))
         first, *others = self.runs
         layers = {first: mask.voxels}
         sources = {title: self.runs[title].mask_file(name) for title in others}
-        for title, path in (
-            sources | ({TRUTH: self.truths.get(name)} if self.truths else {})
-        ).items():
+        if self.truths:
+            sources[TRUTH] = self.truths.get(name)
+        for title, path in sources.items():
             try:
                 if not path:
                     raise ValueError("it does not have this case")
@@ -150,21 +160,20 @@ class PredictionBrowser(Reviewer):
         if draft.scan.picture:
             return mask_png_bytes(draft.voxels[0]), facts
         image = self.shown.image
-        frames = [own.voxels for own in self._own_masks(self.case, image)[0]]
+        frames = [own.voxels for own in _own_masks(self.run, self.case, image)[0]]
         frames[self.frame] = draft.voxels
         return nifti_bytes(*map(image.holding, frames)), facts
 
     def _scores(self, name: str) -> dict[int, float]:
         """Each structure's Dice; or where no case has truth, its confidence."""
         if not self.truths:
-            unsettled = not _doubt_order(self.run, name)[0]
-            return {
-                int(value): sure
-                for value, sure in judgements(self.run.items[name])[0]["confidence"].items()
-                if unsettled
-            }
+            settled, *_ = _doubt_order(self.run, name)
+            if settled:
+                return {}
+            confidence = judgements(self.run.items[name])[0]["confidence"]
+            return {int(value): sure for value, sure in confidence.items()}
         with suppress(OSError, ValueError, KeyError):  # said when that case is opened
-            (mask, *_), structures = self._own_masks(name, None)
+            (mask, *_), structures = _own_masks(self.run, name, None)
             return dice_by_value(
                 mask.voxels, _renumbered(read_named(self.truths[name], mask)[0], structures)
             )
@@ -218,26 +227,17 @@ class PredictionBrowser(Reviewer):
 
     def choices(self) -> Mapping[str, Choice]:
         frames = [str(index) for index in range(len(judgements(self.run.items[self.case])))]
-        return {
-            **super().choices(),
-            **({"Frame": Choice(frames, self.frame, self._show_frame)} if frames[1:] else {}),
-        }
+        choices = dict(super().choices())
+        if len(frames) > 1:
+            choices["Frame"] = Choice(frames, self.frame, self._show_frame)
+        return choices
 
     def _run_line(self, title: str) -> str:
         item = self.runs[title].items[self.case]
         judged, edited = judgements(item)[self.frame], item.get("edited", False)
         notes = [self.dice_text(title), self.state_text(self.runs[title], edited)]
-        if judged["confidence"] and not edited:
-            names = {
-                str(s.value): s.title for s in stored_structures(self.runs[title].folder.record)
-            }
-            least = sorted(judged["confidence"].items(), key=lambda pair: pair[1])[:6]
-            notes.append(
-                "confidence "
-                + ", ".join(f"{names.get(value, value)} {sure:.2f}" for value, sure in least)
-            )
-        if judged["unlike_support"] and not edited:
-            notes.append("unlike the support")
+        if not edited:
+            notes += _doubt_notes(judged, self.runs[title].folder.record)
         return f"{title}: " + ("; ".join(filter(None, notes)) or "model-labelled")
 
     @property

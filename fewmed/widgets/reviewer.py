@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Reviewer']
 
-# %% ../../nbs/widgets/reviewer.ipynb #5a4b3434
+# %% ../../nbs/widgets/reviewer.ipynb #a0c8db13
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -15,19 +15,34 @@ from ..folders.files import Row
 from ..jobs.review import Review
 from ..jobs.scans.draft import Draft, plane_of
 from ..metrics import dice_by_value
+from ..scans.scan import Array
 from .scene import TRUTH, Scene
 from .viewer import Choice, Viewer
+
+# %% ../../nbs/widgets/reviewer.ipynb #6ba82320
+def _worth_seeing(layers: Mapping[str, Array], value: int | None) -> Array:
+    """The first layer's errors, or else its labels; with `value`, those of that structure."""
+
+    def mask_of(labels: Array) -> Array:
+        return np.asarray(labels > 0 if value is None else labels == value)
+
+    mask = mask_of(next(iter(layers.values())))
+    if TRUTH not in layers:
+        return mask
+    wrong = mask ^ mask_of(layers[TRUTH])
+    return wrong if wrong.any() else mask
 
 # %% ../../nbs/widgets/reviewer.ipynb #741457d2
 def _mean_text(dice: Mapping[int, float]) -> str:
     return f"{np.mean(list(dice.values())):.2f}" if dice else "-"
 
-# %% ../../nbs/widgets/reviewer.ipynb #dcf3100d
+# %% ../../nbs/widgets/reviewer.ipynb #d2c75c1a
 class Reviewer(Viewer):
     """`names` are the cases in the order shown. Without `runs`, masks can only be looked at."""
 
     def __init__(self, runs: Mapping[str, Review], names: Sequence[str]) -> None:
-        self.runs, self.names, self.case, self.frame = runs, list(names), names[0], 0
+        self.runs, self.names = runs, list(names)
+        self.case, self.frame = names[0], 0
         super().__init__(self._opened(self.case))
         self.show_case(self.case)
         self.refresh()
@@ -51,7 +66,8 @@ class Reviewer(Viewer):
         self._draft: Draft | None = None
         self._mask_hash = self.run.mask_hash(name) if self.runs else ""
         self._draft_file = self.run.draft_file(name, self.frame) if self.runs else None
-        scene.warnings += self.run.warnings if self.runs else []
+        if self.runs:
+            scene.warnings += self.run.warnings
         return scene
 
     def show_case(self, name: str, value: int | None = None) -> None:
@@ -60,14 +76,7 @@ class Reviewer(Viewer):
             self.frame = 0
             self.shown = self._opened(name)
         self._resume()
-        first, truth = next(iter(self.shown.layers.values())), self.shown.layers.get(TRUTH)
-        mask = first > 0 if value is None else first == value
-        if (
-            truth is not None
-            and (wrong := mask ^ (truth > 0 if value is None else truth == value)).any()
-        ):
-            mask = wrong
-        self.aim(self.shown.busiest(mask))
+        self.aim(self.shown.busiest(_worth_seeing(self.shown.layers, value)))
 
     def reload(self) -> None:
         """Read the case again. The cursor stays."""

@@ -34,7 +34,20 @@ class Timeline:
     marks: Sequence[tuple[int, str]]
     arrows: Sequence[Sequence[tuple[int, int]]]  # for each frame, the (row, column) of its faults
 
-# %% ../../nbs/widgets/scene.ipynb #c9397751
+# %% ../../nbs/widgets/scene.ipynb #45c7c5c9
+def _grey_levels(image: Scan) -> tuple[float, float, list[float]]:
+    """The lowest value, the 16-bit steps to one unit, and the first window in those steps."""
+    every = max(1, round((image.voxels.size / SAMPLE_VOXELS) ** (1 / 3)))
+    sample = np.nan_to_num(image.pixels[::every, ::every, ::every], posinf=0, neginf=0)
+    low, high = float(sample.min()), float(sample.max())
+    if low == high:
+        return low, 1, [0, 65535]
+    steps = 65535 / (high - low)
+    curve = intensity_curve(image)
+    window = CT_WINDOW_HU if curve.is_ct else curve.knots
+    return low, steps, [(value - low) * steps for value in window]
+
+# %% ../../nbs/widgets/scene.ipynb #ffa26363
 @dataclass(eq=False)
 class Scene:
     """`layers` are label maps on the image's grid, by title. The first is the one that can be corrected."""
@@ -53,26 +66,13 @@ class Scene:
         if self.timeline or self.image.picture:
             return [0]
         main = acquisition_axis(self.image)
-        return (
-            [main]
-            if 1 in self.image.shape
-            else [main, *(axis for axis in range(3) if axis != main)]
-        )
+        if 1 in self.image.shape:
+            return [main]
+        return [main, *(axis for axis in range(3) if axis != main)]
 
     @cached_property
     def _levels(self) -> tuple[float, float, list[float]]:
-        """The lowest value, the 16-bit steps to one unit, and the first window in those steps."""
-        every = max(1, round((self.image.voxels.size / SAMPLE_VOXELS) ** (1 / 3)))
-        sample = np.nan_to_num(self.image.pixels[::every, ::every, ::every], posinf=0, neginf=0)
-        low, high = float(sample.min()), float(sample.max())
-        if low == high:
-            return low, 1, [0, 65535]
-        curve, steps = intensity_curve(self.image), 65535 / (high - low)
-        return (
-            low,
-            steps,
-            [(value - low) * steps for value in (CT_WINDOW_HU if curve.is_ct else curve.knots)],
-        )
+        return _grey_levels(self.image)
 
     @property
     def window(self) -> list[float]:
@@ -106,18 +106,16 @@ class Scene:
             return np.asarray(np.flip(plane, tuple(own for own in (0, 1) if flipped[own])))
 
         low, steps, window = self._levels
-        grey = (
-            hung(self.image.pixels).astype(np.float32, order="C") - np.float32(low)
-        ) * np.float32(steps)
+        pixels = hung(self.image.pixels).astype(np.float32, order="C")
+        grey = (pixels - np.float32(low)) * np.float32(steps)
         across = self.image.directions[:, axes[1]] * (-1 if flipped[1] else 1)
         placed = self.image.oriented and not flat
-        kind = (
-            plane_name(self.image.directions[:, axis])
-            if placed
-            else "frame"
-            if self.timeline
-            else "slice"
-        )
+        if placed:
+            kind = plane_name(self.image.directions[:, axis])
+        elif self.timeline:
+            kind = "frame"
+        else:
+            kind = "slice"
         return {
             "image": np.fmin(np.fmax(grey, 0), 65535).astype("<u2").tobytes(),  # NaN becomes 0
             "layers": [self._numbered(hung(own)) for own in layers.values()],

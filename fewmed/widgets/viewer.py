@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['ASSETS', 'Choice', 'Viewer']
 
-# %% ../../nbs/widgets/viewer.ipynb #1e0088b3
+# %% ../../nbs/widgets/viewer.ipynb #bf75446e
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -22,7 +22,7 @@ from ..folders.files import Row
 from ..jobs.scans.draft import Draft
 from .scene import Scene
 
-# %% ../../nbs/widgets/viewer.ipynb #a8998a7c
+# %% ../../nbs/widgets/viewer.ipynb #1bb2271e
 ASSETS = files("fewmed") / "assets"
 
 
@@ -34,7 +34,50 @@ class Choice:
     chosen: int
     choose: Callable[[int], None]
 
+# %% ../../nbs/widgets/viewer.ipynb #4dd41b65
+def _apply_edit(draft: Draft, event: Row) -> None:
+    axis, tool, name = event["axis"], event["tool"], event["name"]
+    index = int(event["path"][0][axis])
+    points = np.delete(event["path"], axis, 1)[:, ::-1]  # (column, row)
+    if tool == "box":
+        corners = np.sort(points[[0, -1]], axis=0).round()
+        draft.add(name, index, box=corners.ravel().tolist(), axis=axis)
+    elif tool in ("inside", "outside"):
+        point = points[0].round(2).tolist()
+        draft.add(name, index, point=point, inside=tool == "inside", axis=axis)
+    else:
+        radius_px = event["radius_mm"] / np.delete(draft.scan.spacing_mm, axis)[1]
+        stroke = draft.paint if tool == "brush" else draft.erase
+        stroke(name, index, points=points.tolist(), radius_px=radius_px, axis=axis)
 
+# %% ../../nbs/widgets/viewer.ipynb #2d9268dd
+def _described(
+    scene: Scene, editable: bool, choices: Mapping[str, Choice], actions: Iterable[str]
+) -> Row:
+    loop = scene.timeline
+    return {
+        "key": scene.key,
+        "shape": scene.image.shape,
+        "axis": scene.axes[0],
+        "planes": len(scene.axes),
+        "window": scene.window,
+        "layers": list(scene.layers),
+        "has_truth": "truth" in scene.layers,
+        "support": scene.support is not None,
+        "structures": [{"name": s.title, "colour": s.colour} for s in scene.structures],
+        "editable": editable,
+        "choices": [
+            {"name": name, "options": own.options, "chosen": own.chosen}
+            for name, own in choices.items()
+        ],
+        "actions": list(actions),
+        "frame_ms": loop.frame_ms if loop else None,
+        "curve": loop.curve if loop else [],
+        "curve_title": loop.curve_title if loop else "",
+        "marks": loop.marks if loop else [],
+    }
+
+# %% ../../nbs/widgets/viewer.ipynb #d7214c48
 class Viewer(anywidget.AnyWidget):
     """Show it by making it the last line of a cell."""
 
@@ -45,13 +88,10 @@ class Viewer(anywidget.AnyWidget):
     def __init__(self, shown: Scene) -> None:
         super().__init__()
         self.layout.width = "100%"
-        self.shown, self.message, self._problem, self._ticket, self._aimed = (
-            shown,
-            "",
-            False,
-            None,
-            0,
-        )
+        self.shown = shown
+        self.message, self._problem = "", False
+        self._ticket = None  # of the last event, so that the page knows it was answered
+        self._aimed = 0  # how often the cursor was moved from here
         self.aim(shown.busiest(next(iter(shown.layers.values())) > 0))
         self.on_msg(lambda _, event, __: self.handle(event))
 
@@ -106,24 +146,6 @@ class Viewer(anywidget.AnyWidget):
             self.say("There is nothing to undo.")
         self.edited()
 
-    def _edit(self, event: Row) -> None:
-        draft, axis, tool, name = self.editing(), event["axis"], event["tool"], event["name"]
-        index = int(event["path"][0][axis])
-        points = np.delete(event["path"], axis, 1)[:, ::-1]  # (column, row)
-        if tool == "box":
-            corners = np.sort(points[[0, -1]], axis=0).round()
-            draft.add(name, index, box=corners.ravel().tolist(), axis=axis)
-        elif tool in ("inside", "outside"):
-            draft.add(
-                name, index, point=points[0].round(2).tolist(), inside=tool == "inside", axis=axis
-            )
-        else:
-            radius_px = event["radius_mm"] / np.delete(draft.scan.spacing_mm, axis)[1]
-            stroke = draft.paint if tool == "brush" else draft.erase
-            stroke(name, index, points=points.tolist(), radius_px=radius_px, axis=axis)
-        self.edited()
-        self.moved()
-
     def _answer(self, event: Row) -> None:
         if (kind := event["type"]) == "move":
             self._move(event["cursor"])
@@ -131,7 +153,9 @@ class Viewer(anywidget.AnyWidget):
             return
         self.say("")
         if kind == "edit":
-            self._edit(event)
+            _apply_edit(self.editing(), event)
+            self.edited()
+            self.moved()
         elif kind == "choose":
             self.choices()[event["name"]].choose(event["index"])
         elif kind == "turn" and (cases := self.choices().get("Case")):
@@ -149,42 +173,19 @@ class Viewer(anywidget.AnyWidget):
         self._ticket = event.get("ticket")
         self.refresh(whole=event["type"] != "move")
 
-    def _described(self) -> Row:
-        scene, loop = self.shown, self.shown.timeline
-        return {
-            "key": scene.key,
-            "shape": scene.image.shape,
-            "axis": scene.axes[0],
-            "planes": len(scene.axes),
-            "window": scene.window,
-            "layers": list(scene.layers),
-            "has_truth": "truth" in scene.layers,
-            "support": scene.support is not None,
-            "structures": [{"name": s.title, "colour": s.colour} for s in scene.structures],
-            "editable": self.editable,
-            "choices": [
-                {"name": name, "options": own.options, "chosen": own.chosen}
-                for name, own in self.choices().items()
-            ],
-            "actions": list(self.actions()),
-            "frame_ms": loop.frame_ms if loop else None,
-            "curve": loop.curve if loop else [],
-            "curve_title": loop.curve_title if loop else "",
-            "marks": loop.marks if loop else [],
-        }
-
     def refresh(self, whole: bool = True) -> None:
         """Send the page what has changed. Unless it is the `whole` scene, only the cursor has."""
         scene = self.shown
+        first_layer = dict(list(scene.layers.items())[:1])  # all that the side views show
         with self.hold_sync():
             for slot, axis in enumerate(scene.axes):
                 if whole or getattr(self, f"plane_{slot}").get("index") != self.cursor[axis]:
-                    layers = dict(list(scene.layers.items())[: 1 if slot else None])
+                    layers = scene.layers if slot == 0 else first_layer
                     setattr(self, f"plane_{slot}", scene.plane(axis, self.cursor[axis], layers))
             if whole:
                 if own := scene.support:
                     self.plane_support = own.plane(0, 0, own.layers)
-                self.scene = self._described()
+                self.scene = _described(scene, self.editable, self.choices(), self.actions())
             self.status = {
                 "cursor": self.cursor,
                 "aimed": self._aimed,
