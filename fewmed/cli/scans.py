@@ -211,7 +211,7 @@ def score(
         typer.echo(note, err=True)
     show(result, result.rows if as_json else None)
 
-# %% ../../nbs/cli/scans.ipynb #25d50264
+# %% ../../nbs/cli/scans.ipynb #7d4756f2
 @prepare.command()
 def chaos(
     source: Annotated[Path, Argument(help="The folder that CHAOS's download unpacks to.")],
@@ -221,7 +221,7 @@ def chaos(
     """Prepare the 20 labelled T2 scans of CHAOS as the papers did."""
     show(fewmed.prepare_chaos(source, dest, overwrite=overwrite))
 
-
+# %% ../../nbs/cli/scans.ipynb #af9ef2f7
 @app.command()
 def benchmark(
     data: Data,

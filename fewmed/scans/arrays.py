@@ -17,7 +17,7 @@ from .loops import Loop, colour_loop, eight_bit
 from .pictures import picture_scan
 from .scan import Array, Scan
 
-# %% ../../nbs/scans/arrays.ipynb #108b8b0c
+# %% ../../nbs/scans/arrays.ipynb #852a3a52
 SpacingMm = float | Sequence[float] | Array | None
 
 
@@ -44,7 +44,7 @@ def steps_mm(spacing_mm: SpacingMm, dimensions: int, argument: str) -> Array:
         raise ValueError(f"spacing_mm is {spacing_mm!r}, but every step must be above 0")
     return steps
 
-
+# %% ../../nbs/scans/arrays.ipynb #8bf82d02
 def _is_colour(array: Array) -> bool:
     return array.ndim > 2 and array.shape[-1] == 3 and array.shape[-2] > 3
 
@@ -79,7 +79,7 @@ def array_labels(array: Array, image: Scan, argument: str) -> Scan:
         raise ValueError(f"{argument}: has the shape {array.shape}, but {image.name} has {shape}")
     return replace(image.holding(whole_labels(voxels, argument)), name=argument)
 
-
+# %% ../../nbs/scans/arrays.ipynb #b7f1c2c3
 def array_loop(array: Array, argument: str, name: str) -> Loop:
     """A frame `(H, W)` or a loop `(T, H, W)`, with a last axis of red, green and blue for colour."""
     coloured = _is_colour(array)

@@ -7,7 +7,7 @@ __all__ = ['SPACING_TOLERANCE', 'SAME_PLACE_MM', 'Series', 'DicomFolder', 'by_fo
            'is_number', 'matching', 'choose_series', 'listed', 'frames_of', 'series_grid', 'read_series',
            'read_dicom_picture']
 
-# %% ../../nbs/scans/dicom.ipynb #271fe998
+# %% ../../nbs/scans/dicom.ipynb #5f94785d
 import hashlib
 import math
 import os
@@ -36,7 +36,7 @@ from .pictures import picture_scan
 from .scan import Array, Scan
 from .survey import survey
 
-# %% ../../nbs/scans/dicom.ipynb #d45e59b1
+# %% ../../nbs/scans/dicom.ipynb #9e06a7b9
 @dataclass(frozen=True)
 class Series:
     """One stack. `patient` and `study` are hashes, which the series of one exam share."""
@@ -96,7 +96,7 @@ def _series(path: Path, tags: Tags) -> Series:
         ),
     )
 
-# %% ../../nbs/scans/dicom.ipynb #c2fd1263
+# %% ../../nbs/scans/dicom.ipynb #95078dd4
 @dataclass
 class DicomFolder:
     """The DICOM files of one folder. `flat` images, such as X-rays, have no place in the patient."""
@@ -141,7 +141,7 @@ def by_folder(paths: Sequence[Path]) -> dict[Path, list[Path]]:
         folders.setdefault(path.parent, []).append(path)
     return folders
 
-# %% ../../nbs/scans/dicom.ipynb #668a89b2
+# %% ../../nbs/scans/dicom.ipynb #e83c97ca
 def sort_folder(paths: Sequence[Path], entries: Iterable[Entry]) -> DicomFolder:
     """A damaged image spoils its own series; or if it cannot say which that is, all of them."""
     found, seen = DicomFolder(), dict[Any, Path]()
@@ -186,7 +186,7 @@ def sort_folder(paths: Sequence[Path], entries: Iterable[Entry]) -> DicomFolder:
                 found.series.append(stack)
     return found
 
-# %% ../../nbs/scans/dicom.ipynb #0e20f21b
+# %% ../../nbs/scans/dicom.ipynb #40b2db02
 def _is_one_level_in_time(series: Series) -> bool:
     return len(series.planes) > 1 and all(
         np.allclose(p.position, series.planes[0].position, atol=0.01) for p in series.planes
@@ -242,7 +242,7 @@ def numbered(found: Sequence[Series]) -> list[Series]:
             found[index] = replace(series, number=f"{series.number}.{counted[series.number]}")
     return found
 
-# %% ../../nbs/scans/dicom.ipynb #c6d9efe8
+# %% ../../nbs/scans/dicom.ipynb #195cbd18
 def is_number(pattern: str) -> bool:
     return pattern.replace(".", "").isdigit()
 
@@ -285,7 +285,7 @@ def listed(found: Sequence[Series]) -> str:
         f"\n  {s}" for s in found
     )
 
-# %% ../../nbs/scans/dicom.ipynb #03b9e192
+# %% ../../nbs/scans/dicom.ipynb #4cee723e
 SPACING_TOLERANCE = 0.1  # of the step between slices
 SAME_PLACE_MM = 0.01
 
@@ -315,7 +315,7 @@ def frames_of(series: Series, source: Path) -> list[list[Plane]]:
         "whole time series: not every slice has as many frames, each with a time of its own"
     )
 
-
+# %% ../../nbs/scans/dicom.ipynb #46dc79c6
 def _slice_step(planes: Sequence[Plane], source: Path) -> Array:
     positions = np.array([plane.position for plane in planes])
     gaps_mm = np.linalg.norm(np.diff(positions, axis=0), axis=1)
@@ -338,7 +338,7 @@ def _slice_step(planes: Sequence[Plane], source: Path) -> Array:
         )
     return np.asarray(np.diff(positions, axis=0).mean(axis=0))
 
-
+# %% ../../nbs/scans/dicom.ipynb #caf6b4db
 def series_grid(series: Series, source: Path) -> Scan:
     """An empty scan on the series' grid, from its headers alone."""
     if len(series.planes) == 1:
@@ -361,7 +361,7 @@ def series_grid(series: Series, source: Path) -> Scan:
         calibrated=len(planes) > 1 or series.thickness_mm > 0,
     )
 
-# %% ../../nbs/scans/dicom.ipynb #c19ce525
+# %% ../../nbs/scans/dicom.ipynb #dab30a98
 def read_series(series: Series, source: Path) -> list[Scan]:
     """The series as a scan called `source`, or as one for each moment of a time series."""
     grid = series_grid(series, source)

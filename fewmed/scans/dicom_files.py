@@ -102,7 +102,7 @@ def check_pixels(path: Path, header: pydicom.Dataset) -> None:
             if length < get_expected_length(header):
                 raise ValueError("its pixels stop short")
 
-# %% ../../nbs/scans/dicom_files.ipynb #7f1d6f1c
+# %% ../../nbs/scans/dicom_files.ipynb #f14b65ee
 Tags = Mapping[str, Any]
 
 # Each tag, with the functional group in which an enhanced file keeps it.
@@ -160,7 +160,7 @@ _NAMES = {
     )
 }
 
-
+# %% ../../nbs/scans/dicom_files.ipynb #e80de339
 def _plain(value: Any) -> Any:
     """A number, a text, a tuple of them, or `None`."""
     if isinstance(value, MultiValue | list):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from .structures import Structure, name_key
 
-# %% ../../nbs/scans/matching.ipynb #d451d495
+# %% ../../nbs/scans/matching.ipynb #df2cfa4b
 Stated = Mapping[int | str, int | str]
 
 
@@ -39,7 +39,7 @@ def _same(ours: Structure, theirs: Structure, by_value: bool) -> bool:
         return name_key(ours.name) == name_key(theirs.name)
     return by_value and ours.value == theirs.value
 
-
+# %% ../../nbs/scans/matching.ipynb #8f9fd20c
 def match_labels(
     ours: Sequence[Structure],
     theirs: Sequence[Structure],
@@ -70,7 +70,7 @@ def match_labels(
             take(Match(ours[0], theirs[0]))
     return [*matches, *(Match(s, None) for s in left_ours), *(Match(None, s) for s in left_theirs)]
 
-
+# %% ../../nbs/scans/matching.ipynb #8a5f0f30
 def check_shared(matches: Sequence[Match]) -> None:
     """Refuse two sides that both have labels, but none in common."""
     ours, theirs = (

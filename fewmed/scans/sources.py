@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HOLDS_LABELS', 'Source', 'Found', 'support_source', 'holds_labels', 'holds_heart_labels', 'find_scans', 'find_loops']
 
-# %% ../../nbs/scans/sources.ipynb #a5e76591
+# %% ../../nbs/scans/sources.ipynb #b369425c
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ from .read import is_dicom_file, only_frame, read_frames
 from .scan import Scan
 from .survey import Skip, Survey, survey
 
-# %% ../../nbs/scans/sources.ipynb #084dd773
+# %% ../../nbs/scans/sources.ipynb #d14202ef
 HOLDS_LABELS = "holds labels, not an image"
 
 
@@ -65,7 +65,7 @@ class Source:
             )
         return replace(self, path=self.path.absolute(), series=series)
 
-
+# %% ../../nbs/scans/sources.ipynb #e1c6001e
 @dataclass
 class Found:
     sources: list[Source] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Found:
     def fail(self, problems: dict[Path, str]) -> None:
         self.sources += [Source(path, problem=problem) for path, problem in problems.items()]
 
-
+# %% ../../nbs/scans/sources.ipynb #e40c4392
 def support_source(source: StrPath | Scan, pattern: str | None) -> Source:
     if isinstance(source, Scan):
         return Source(Path(source.name), scan=source)
@@ -135,7 +135,7 @@ def _or_nothing(found: Found, root: Path, expected: str) -> Found:
         found.fail({root: f"{root}: holds no {expected}" + (f" ({reasons})" if reasons else "")})
     return found
 
-# %% ../../nbs/scans/sources.ipynb #721a5dfb
+# %% ../../nbs/scans/sources.ipynb #d1bc1b12
 def _add_exams(
     found: Found, root: Path, paths: Sequence[Path], pattern: str | None, wanted: Series | None
 ) -> None:
@@ -188,7 +188,7 @@ def _dicom_images(found: Found, paths: Sequence[Path]) -> list[Path]:
             found.passed_over[path] = f"is DICOM but no image ({sop_class(header).name})"
     return images
 
-# %% ../../nbs/scans/sources.ipynb #e581ac6f
+# %% ../../nbs/scans/sources.ipynb #84d7ceff
 def find_scans(
     source: StrPath | Scan,
     pattern: str | None = None,

@@ -19,7 +19,7 @@ from fewmed.scans.files import (
     suffix,
 )
 
-# %% ../../nbs/scans/survey.ipynb #7428cf33
+# %% ../../nbs/scans/survey.ipynb #994d1a84
 Skip = Callable[[Path], str]  # the reason to pass over a path, or "" to take it
 
 
@@ -36,7 +36,7 @@ def _is_stub(path: Path) -> bool:
     """What a failed copy leaves of a slice: nothing, or part of its preamble of zeros."""
     return path.stat().st_size < 132 and not any(path.read_bytes())
 
-
+# %% ../../nbs/scans/survey.ipynb #5076cd75
 @dataclass
 class Survey:
     """Files by kind, in natural order. Those that are `passed_over` or `failed` have a reason."""
@@ -69,7 +69,7 @@ class Survey:
         else:
             self.passed_over[path] = "is in no image format that fewmed reads"
 
-
+# %% ../../nbs/scans/survey.ipynb #3b676753
 def survey(root: Path, skip: Skip | None = None) -> Survey:
     """The files at any depth under `root`, or that one file. A hidden folder counts as one entry."""
     found, visited = Survey(), set[Path]()

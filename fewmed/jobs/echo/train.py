@@ -139,7 +139,7 @@ def _train(
 
     return train_in(out, "echo train", s.model_dump() | about, build, device, overwrite)
 
-# %% ../../../nbs/jobs/echo/train.ipynb #537d4729
+# %% ../../../nbs/jobs/echo/train.ipynb #6d6b409e
 @EchoSettings.listed_in
 def echo_train(
     data: StrPath,
@@ -162,7 +162,9 @@ def echo_train(
     - `overwrite`: replace another run in `out`.
     - `changes`: any setting in which to depart from the profile, as in `labelled=0.05`.
     """
-    s, where, files = EchoSettings.of(profile, **changes), choose_device(device), list_frames(data)
+    s = EchoSettings.of(profile, **changes)
+    where = choose_device(device)
+    files = list_frames(data)
     if not any(file.mask and file.split == "train" for file in files):
         raise ValueError(
             f"{data}: no training frame has a mask; name masks like NAME_gt.png, or put them in masks/"
@@ -226,7 +228,7 @@ def echo_train(
         out, about | {"start": state and state_hash(state)}, s, parts, where, overwrite, finish
     )
 
-# %% ../../../nbs/jobs/echo/train.ipynb #6f9f3116
+# %% ../../../nbs/jobs/echo/train.ipynb #0c6a707c
 def _code_name(function: Any) -> str:
     """Tells one constraint from another by its name and, where Python has it, its source."""
     try:
@@ -234,7 +236,7 @@ def _code_name(function: Any) -> str:
     except OSError, TypeError:
         return str(getattr(function, "__qualname__", type(function).__qualname__))
 
-
+# %% ../../../nbs/jobs/echo/train.ipynb #5e598d68
 @JudgeSettings.listed_in
 def train_constrained(
     network: nn.Module,

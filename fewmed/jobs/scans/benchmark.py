@@ -27,7 +27,7 @@ from ...metrics import bootstrap_interval
 from ...scans.files import StrPath, as_path
 from ...scans.scan import LazyScans, Scan, content_key
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #0caa92af
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #68d461dc
 _LATEX_ESCAPES = str.maketrans({c: rf"\{c}" for c in "&%$#_{}"} | {c: " " for c in "\\~^\n"})
 
 
@@ -103,7 +103,7 @@ class Benchmark(Result):
         about = f"protocol {self.protocol}, fewmed {__version__}, data {self.data_fingerprint}"
         return f"% {columns}; {about}\n{' & '.join(cells)} \\\\"
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #888588d2
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #b767cedb
 def paired_difference(rows: Sequence[Row], others: Sequence[Row], metric: str = "dice") -> Row:
     """`rows` less `others`, averaged by patient over the supports and structures that both have."""
 
@@ -124,7 +124,7 @@ def paired_difference(rows: Sequence[Row], others: Sequence[Row], metric: str = 
     low, high = bootstrap_interval(means)
     return {"mean": float(np.mean(means)), "low": low, "high": high, "patients": len(means)}
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #7ec24e71
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #6eb93fd3
 class _Queries(Mapping[str, tuple[Scan, Scan]]):
     """A fold's images and truths, read when they are asked for."""
 
@@ -164,7 +164,7 @@ def fold_rows(
             "name": name,
         } | row
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #c87f8628
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #e1c55b9d
 def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | None) -> list[int]:
     """The folds asked for; by default, all whose patients the method has not trained on."""
     if not data.folds:
@@ -187,7 +187,7 @@ def _unseen_folds(segmenter: Segmenter, data: Dataset, asked: Sequence[int] | No
         )
     return clean
 
-
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #951bd3c2
 def _planned(
     segmenter: Segmenter,
     data: Dataset,
@@ -220,7 +220,7 @@ def _planned(
             plan.append((index, Fold(support, queries, fold.pool[:pool])))
     return plan
 
-
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #e85fa708
 def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[Row]:
     table = read_table(
         path, ["case", "support", "label", "protocol", "method"], ["dice"], optional=["method"]
@@ -238,7 +238,7 @@ def _rows_to_compare(path: StrPath, protocol: str, method: str | None) -> list[R
         )
     return [row for row in rows if method in (None, row["method"])]
 
-# %% ../../../nbs/jobs/scans/benchmark.ipynb #2be8046f
+# %% ../../../nbs/jobs/scans/benchmark.ipynb #1dfb3d8b
 def benchmark(
     data: StrPath | Dataset,
     protocol: str = "scan",

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Demo', 'demo']
 
-# %% ../../../nbs/jobs/scans/demo.ipynb #0e5d4468
+# %% ../../../nbs/jobs/scans/demo.ipynb #8364b3bf
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +20,11 @@ from ..results import Result
 from .score import score
 from .segment import segment
 from ...scans.files import StrPath, as_path
+from ...scans.scan import Array, Colour, Scan
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
-# %% ../../../nbs/jobs/scans/demo.ipynb #c21eadce
+# %% ../../../nbs/jobs/scans/demo.ipynb #8296ae7f
 @dataclass(repr=False)
 class Demo(Result):
     """A row for each segmented phantom, with each organ's Dice."""
@@ -38,7 +40,19 @@ class Demo(Result):
             f"Mean Dice {self.mean_dice:.3f}, from one labelled phantom. The picture is {self.picture()}"
         ]
 
-# %% ../../../nbs/jobs/scans/demo.ipynb #be21bec9
+# %% ../../../nbs/jobs/scans/demo.ipynb #5d0adfb7
+def _picture(shown: Sequence[tuple[Scan, Array, str]], colours: Mapping[int, Colour]) -> bytes:
+    """Two slices of each of the first four images, with their labels and captions."""
+    viewers = [(SliceViewer(image), labels, caption) for image, labels, caption in shown[:4]]
+    panels = [
+        viewer.panel(index, viewer.plane(labels, index), colours, caption)
+        for index in (11, 5)
+        for viewer, labels, caption in viewers
+    ]
+    legend = [(name, colours[value]) for value, name in PHANTOM_NAMES.items()]
+    return png_bytes(sheet(panels, len(viewers), "Generated phantoms", legend))
+
+# %% ../../../nbs/jobs/scans/demo.ipynb #3257187e
 def demo(
     out: StrPath = "demo",
     *,
@@ -97,10 +111,8 @@ def demo(
         )
         if found.failures:
             raise ValueError("\n".join(found.failures))
-        result, shown = (
-            Demo([], out),
-            [(phantoms[0][0], phantoms[0][1].voxels, "support, with its labels")],
-        )
+        result = Demo([], out)
+        shown = [(phantoms[0][0], phantoms[0][1].voxels, "support, with its labels")]
         for number, (image, truth) in enumerate(phantoms[1:], start=2):
             labels = found.labels(f"image_{number}")
             dice = {PHANTOM_NAMES[row["label"]]: row["dice"] for row in score(labels, truth).rows}
@@ -111,14 +123,5 @@ def demo(
         result.mean_dice = float(
             np.mean([row[name] for row in result.rows for name in PHANTOM_NAMES.values()])
         )
-        viewers = [(SliceViewer(image), labels, caption) for image, labels, caption in shown[:4]]
-        panels = [
-            v.panel(i, v.plane(labels, i), colours, caption)
-            for i in (11, 5)
-            for v, labels, caption in viewers
-        ]
-        legend = [(name, colours[value]) for value, name in PHANTOM_NAMES.items()]
-        folder.rebuild(
-            "demo.png", png_bytes(sheet(panels, len(viewers), "Generated phantoms", legend))
-        )
+        folder.rebuild("demo.png", _picture(shown, colours))
     return result

@@ -21,7 +21,7 @@ from ...scans.labelling import looks_like_labels
 from ...scans.scan import LazyScans, Scan
 from ...scans.sources import HOLDS_LABELS, Source
 
-# %% ../../../nbs/jobs/scans/reading.ipynb #88176cd4
+# %% ../../../nbs/jobs/scans/reading.ipynb #467dcb67
 HELD_BYTES = 2**30
 
 
@@ -37,7 +37,7 @@ def _key(source: Source) -> tuple[str, str]:
     first = source.series.planes[0] if source.series else None
     return place_of(source), f"{first.path}:{first.frame}" if first else ""
 
-
+# %% ../../../nbs/jobs/scans/reading.ipynb #d270d125
 class ScanReader:
     """Reads each source as a list of frames, and holds those that the `pool` may use.
 

@@ -62,7 +62,7 @@ from ...scans.sources import Found, Source, find_scans
 from ...scans.structures import Structure, label_tables
 from ...scans.write import nifti_bytes
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #28a5f59a
+# %% ../../../nbs/jobs/scans/segment.ipynb #7c2cb2c4
 def _as_pair(support: Any) -> Any:
     """A draft stands for its scan with its labels as they are now."""
     if isinstance(support, Draft):
@@ -94,7 +94,7 @@ def _check_arrays(images: Sequence[Any], spacing_mm: SpacingMm) -> None:
             "scans and supports all as arrays, or make each array a fewmed.Scan with its affine"
         )
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #7afc1eb3
+# %% ../../../nbs/jobs/scans/segment.ipynb #e2fe6a28
 @dataclass(frozen=True)
 class _Search:
     """How to look for scans like the supports."""
@@ -127,6 +127,12 @@ class _Search:
         return found
 
 
+def _wants_pictures(given: Supports | None, plan: Plan | None) -> bool:
+    if plan:
+        return plan.segmenter.pictures
+    return given is not None and given.supports[0].image.picture
+
+# %% ../../../nbs/jobs/scans/segment.ipynb #76afde77
 def _reader(given: Supports | None, pool: Sequence[Source]) -> ScanReader:
     """A reader that knows the supports' images already, since they are often among the scans."""
     if given is None:
@@ -148,7 +154,7 @@ def _input_paths(
         paths += [Path(support.image.name), Path(support.labels.name)]
     return paths
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #6a202e87
+# %% ../../../nbs/jobs/scans/segment.ipynb #4fbe322b
 def _outputs(
     case: Case, frames: Sequence[Scan], segmenter: Segmenter, structures: Sequence[Structure]
 ) -> Outputs:
@@ -188,7 +194,7 @@ def _outputs(
     }
     return Outputs(files, item)
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #2003f266
+# %% ../../../nbs/jobs/scans/segment.ipynb #192800c2
 @lru_cache(maxsize=1)
 def _loaded_once(
     fitted: Path, written_ns: int, options: MethodOptions
@@ -227,7 +233,7 @@ def _segmented(
     )
     return prefetched(lambda case: reader.read(case.source), compute, todo)
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #26c2939a
+# %% ../../../nbs/jobs/scans/segment.ipynb #673e274b
 def _described(support: Support, with_paths: bool) -> Row:
     about: Row = {}
     if with_paths:
@@ -264,7 +270,7 @@ def _write_dicom_seg(folder: OutputFolder, case: Case) -> None:
     labels = only_frame(read_mask(folder, item, grid))
     folder.rebuild(f"{case.name}_seg.dcm", dicom_seg_bytes(labels, series, structures_in(item)))
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #0780689a
+# %% ../../../nbs/jobs/scans/segment.ipynb #67050c75
 def _record_stages(folder: OutputFolder, finished: Collection[str]) -> None:
     """Say in `run.json` which stage of the method gave each structure of each scan."""
     stages = {
@@ -306,7 +312,7 @@ def _summarise(
                 result.failures.append(written.about(str(case.source.path)))
     return result
 
-# %% ../../../nbs/jobs/scans/segment.ipynb #2afa42a3
+# %% ../../../nbs/jobs/scans/segment.ipynb #b26a0a6e
 def segment(
     scans: ScanLike | Sequence[ScanLike],
     supports: Sequence[Pair | Support | Draft] = (),
@@ -377,9 +383,8 @@ def segment(
     scans, unlabelled, tables = map(as_list, (scans, unlabelled, label_tables))
     supports = [_as_pair(own) for own in as_list(supports)]
     call |= {"scans": scans, "supports": supports, "unlabelled": unlabelled, "label_tables": tables}
-    _check_request(
-        supports, fitted, bool(unlabelled or as_list(labelled_slices) or tables or use_edits)
-    )
+    learns = bool(unlabelled or as_list(labelled_slices) or tables or use_edits)
+    _check_request(supports, fitted, learns)
     support_images = [pair.image if isinstance(pair, Support) else pair[0] for pair in supports]
     _check_arrays([*scans, *unlabelled, *support_images], spacing_mm)
     if out is None and (use_edits or dicom_seg or cluster):
@@ -391,19 +396,14 @@ def segment(
     with output_place(out) as place:
         # Find and read.
         cache = FeatureCache(place / ".fewmed" / "features" if keep_features and out else None)
-        given = (
-            read_supports(supports, labelled_slices, tables, series, spacing_mm)
-            if supports
-            else None
-        )
-        plan = None if given else plan_from_file(as_path(str(fitted)), options, cache)
-        pictures = (
-            plan.segmenter.pictures
-            if plan
-            else given is not None and given.supports[0].image.picture
-        )
-        search = _Search(given, pictures, series, spacing_mm)
-        found, pool = search.find(scans, "scans"), search.find(unlabelled, "unlabelled").sources
+        given, plan = None, None
+        if supports:
+            given = read_supports(supports, labelled_slices, tables, series, spacing_mm)
+        else:
+            plan = plan_from_file(as_path(str(fitted)), options, cache)
+        search = _Search(given, _wants_pictures(given, plan), series, spacing_mm)
+        found = search.find(scans, "scans")
+        pool = search.find(unlabelled, "unlabelled").sources
         reader = _reader(given, pool or [source for source in found.sources if not source.problem])
         cohort = find_cohort("segment", found, place, cases, overwrite, reader.digest)
         require_one_readable(cohort.cases, lambda case: reader.read(case.source, again=True))

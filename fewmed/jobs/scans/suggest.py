@@ -93,7 +93,7 @@ def _after_run(path: Path, count: int) -> Suggestions:
 def _is_run(path: StrPath | Scan) -> bool:
     return not isinstance(path, Scan) and written_by(as_path(path) / "volumes.csv") == "segment"
 
-# %% ../../../nbs/jobs/scans/suggest.ipynb #8f912621
+# %% ../../../nbs/jobs/scans/suggest.ipynb #cac08b11
 def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
     view = view_of(
         scan, np.unique(np.linspace(0, scan.shape[0] - 1, SLICES).round().astype(int)).tolist()
@@ -104,7 +104,19 @@ def _sample(scan: Scan, encoder: PatchEncoder) -> Tensor:
         patches[np.random.default_rng(0).permutation(len(patches))[:SAMPLE].tolist()]
     ).half()
 
+# %% ../../../nbs/jobs/scans/suggest.ipynb #83e99634
+def _likeness(samples: Sequence[Tensor]) -> tuple[Array, Array]:
+    """Each scan's best similarity to each patch, `(scans, patches)`, and the scan of each patch."""
+    few = [own[: min(SAMPLE // 4, COHORT_SAMPLE // len(samples))] for own in samples]
+    everyone = torch.cat(few)
+    owners = np.repeat(np.arange(len(few)), [len(own) for own in few])
+    best = [
+        torch.cat([linear(part.float(), own.float()).amax(1) for part in everyone.split(8192)])
+        for own in progress(samples, "comparing")
+    ]
+    return torch.stack(best).cpu().numpy(), owners
 
+# %% ../../../nbs/jobs/scans/suggest.ipynb #98cf33f5
 def suggest(
     scans: StrPath | Sequence[StrPath | Scan],
     count: int = 3,
@@ -152,9 +164,8 @@ def suggest(
     for index, source in progress(enumerate(sources), "encoding", len(sources)):
         try:
             scan = source.frames()[0]
-            stack = (upright(scan) if directions is None else turn_like(scan, directions)).apply(
-                scan
-            )
+            turn = upright(scan) if directions is None else turn_like(scan, directions)
+            stack = turn.apply(scan)
             samples[index] = _sample(stack, network)
             directions = stack.directions if directions is None else directions
         except (OSError, ValueError) as error:
@@ -165,17 +176,11 @@ def suggest(
     result.files = with_passed_over(result.files, found.passed_over)
     if not samples:
         raise ValueError("\n".join(result.failures) or "no scan was given")
-    few = [own[: min(SAMPLE // 4, COHORT_SAMPLE // len(samples))] for own in samples.values()]
-    everyone, owners = torch.cat(few), np.repeat(np.arange(len(few)), [len(own) for own in few])
-    best = (
-        torch.cat([linear(part.float(), own.float()).amax(1) for part in everyone.split(8192)])
-        for own in progress(samples.values(), "comparing")
-    )
-    likeness, read = torch.stack(list(best)).cpu().numpy(), list(samples)
-    for rank, (row, covered) in enumerate(
-        greedy_cover(likeness, owners, count, [r for r, i in enumerate(read) if i < len(done)]),
-        start=1,
-    ):
+    likeness, owners = _likeness(list(samples.values()))
+    read = list(samples)  # for each row of `likeness`, its index in `sources`
+    labelled_rows = [row for row, index in enumerate(read) if index < len(done)]
+    chosen = greedy_cover(likeness, owners, count, labelled_rows)
+    for rank, (row, covered) in enumerate(chosen, start=1):
         result.rows.append(
             {"rank": rank, "scan": str(sources[read[row]].path), "coverage": covered}
         )

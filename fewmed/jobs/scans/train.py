@@ -31,7 +31,7 @@ from ...training.loop import Method
 from ...training.settings import import_class
 from ...training.state import State, state_hash
 
-# %% ../../../nbs/jobs/scans/train.ipynb #21db3ce3
+# %% ../../../nbs/jobs/scans/train.ipynb #bf8f9a8e
 def _held_out(
     data: Dataset, setting: int | None, held_out: Sequence[int], cases: Sequence[str]
 ) -> list[int]:
@@ -82,7 +82,7 @@ def training_scans(
     if unseen:
         raise ValueError(f"{data.folder}: no training scan has the held-out label {min(unseen)}")
 
-# %% ../../../nbs/jobs/scans/train.ipynb #af66d19c
+# %% ../../../nbs/jobs/scans/train.ipynb #67277346
 def _files(data: Dataset, cases: Sequence[str], problems: Mapping[str, str]) -> list[Row]:
     """What became of each file in the data set's folder."""
     rows = [
@@ -122,7 +122,7 @@ class _OwnMethod:
     def model(self) -> State:
         return {"kind": "method", "trained_on": self.trained_on, "model": self.inner.model()}
 
-# %% ../../../nbs/jobs/scans/train.ipynb #abc9ecf2
+# %% ../../../nbs/jobs/scans/train.ipynb #688a9500
 @KimSettings.listed_in
 def train(
     data: StrPath | Dataset,

@@ -34,7 +34,7 @@ from ...scans.scan import Scan
 from ...scans.sources import find_scans
 from ...scans.structures import Structure, with_unnamed
 
-# %% ../../../nbs/jobs/scans/volumes.ipynb #f833e16b
+# %% ../../../nbs/jobs/scans/volumes.ipynb #6dda7573
 DOUBTFUL = 0.7  # a confidence under this is worth a look
 SHOWN_ROWS = 24
 COLUMNS = [
@@ -75,7 +75,7 @@ def structures_in(item: Row) -> list[Structure]:
         stored_structures(item), (int(value) for frame in item["measured"] for value in frame)
     )
 
-# %% ../../../nbs/jobs/scans/volumes.ipynb #1d4b9b21
+# %% ../../../nbs/jobs/scans/volumes.ipynb #9a0cbca3
 @dataclass(repr=False)
 class Segmentation(CohortResult):
     """The rows of `volumes.csv`, the most doubtful scans first, with the `masks`."""
@@ -148,9 +148,9 @@ def _some(names: Collection[str]) -> str:
     more = f" and {len(names) - 10} more" if len(names) > 10 else ""
     return ", ".join(list(names)[:10]) + more
 
-
+# %% ../../../nbs/jobs/scans/volumes.ipynb #5d781ea2
 def next_to_correct(rows: Sequence[Row], count: int) -> list[Row]:
-    """The automatic scans with the lowest mean confidence, less those that are unlike the support."""
+    """The automatic scans with the lowest mean confidence; those unlike the support come last."""
     by_scan: dict[str, list[Row]] = {}
     for row in rows:
         if row["confidence"] is not None and not row["checked"]:
