@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['AFFINE_GRIDS', 'LEVELS', 'PARTIAL', 'FAINT_CONTRAST', 'STABLE', 'THICK_OR_CT_MARGIN', 'TRIAL_GRID', 'MATCH_SIGMA',
-           'MATCH_SHARPNESS', 'Atlas', 'local_contrast', 'register', 'stability', 'Carried', 'carry_labels']
+           'MATCH_SHARPNESS', 'SETTLE_SHARPNESS', 'Atlas', 'local_contrast', 'register', 'stability', 'Carried',
+           'carry_labels']
 
 # %% ../../nbs/oneshot/atlas.ipynb #5edfd375
 from collections.abc import Iterable, Sequence
@@ -21,7 +22,7 @@ from .voting import classes_at, regridded, vote
 from .warping import Warp, align, deform, mapped, shift
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/atlas.ipynb #4925b810
+# %% ../../nbs/oneshot/atlas.ipynb #c7f66743
 AFFINE_GRIDS = (12, 24, 40)  # voxels along the longest side
 LEVELS = ((4, 30), (2, 20), (1, 6))  # a grid's step in pixels, and the iterations on it
 PARTIAL = 0.25  # a scan that is shorter by this share may show only a part of the other
@@ -62,7 +63,9 @@ def _start(image: Volume, atlas: Volume) -> Tensor:
     )
 
 
-def register(image: Volume, atlas: Volume) -> Warp:
+def register(image: Volume, atlas: Volume, *, trial: bool = False) -> Warp:
+    """A `trial` follows less detail, so that anatomy that does not fit still shows it."""
+    window, stiffness, fluidity = (4, 0.8, 2.0) if trial else (8, 0.9, 1.4)
     matrix = _start(image, atlas)
     for count in AFFINE_GRIDS:
         step_mm = max(image.pixel_mm, image.extent_mm.max() / count)
@@ -71,12 +74,12 @@ def register(image: Volume, atlas: Volume) -> Warp:
     warp = Warp(matrix)
     for pixels, steps in LEVELS:
         fixed, moving = (
-            local_contrast(own.coarsened(pixels * image.pixel_mm), 4) for own in (image, atlas)
+            local_contrast(own.coarsened(pixels * image.pixel_mm), window) for own in (image, atlas)
         )
-        warp = deform(fixed, moving, warp, steps, stiffness=0.8)
+        warp = deform(fixed, moving, warp, steps, stiffness, fluidity)
     return warp
 
-# %% ../../nbs/oneshot/atlas.ipynb #7daf101a
+# %% ../../nbs/oneshot/atlas.ipynb #fd5f3e3c
 STABLE, THICK_OR_CT_MARGIN = 0.785, 0.055
 TRIAL_GRID = 96
 
@@ -92,7 +95,7 @@ def _correlations(first: Tensor, second: Tensor, groups: Tensor, count: int) -> 
 
 def _laid_on(image: Volume, atlas: Atlas) -> tuple[Atlas, float]:
     """`image` with the atlas's labels, and the likeness."""
-    sources = register(image, atlas.image).sources(image)
+    sources = register(image, atlas.image, trial=True).sources(image)
     classes = atlas.carried(sources)
     near = image.holding((classes[None] > 0).float()).blurred(1.5 * image.pixel_mm).values > 0.05
     contrasts = [
@@ -117,8 +120,8 @@ def stability(atlas: Atlas, images: Iterable[Volume]) -> float:
         )
     return float(np.median(likeness) + np.median(consistency)) / 2
 
-# %% ../../nbs/oneshot/atlas.ipynb #0b746a14
-MATCH_SIGMA, MATCH_SHARPNESS = 0.8, 6.0
+# %% ../../nbs/oneshot/atlas.ipynb #89191270
+MATCH_SIGMA, MATCH_SHARPNESS, SETTLE_SHARPNESS = 0.5, 10.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,25 @@ def _neighbours(values: Tensor, across_slices: bool) -> list[Tensor]:
     ]
 
 
+def _cheapest(choices: Sequence[Tensor], costs: Sequence[Tensor], sharpness: float) -> Tensor:
+    """The vote of `choices`, each `(1, D, H, W)`. It goes slab by slab, to save memory."""
+    slabs = []
+    for start in range(0, choices[0].shape[1], 16):
+        own, cost = (
+            torch.cat([part[:, start : start + 16] for part in parts]) for parts in (choices, costs)
+        )
+        slabs.append(vote(own, (-sharpness * cost.float()).softmax(0)))
+    return torch.cat(slabs)
+
+
+def _settled(classes: Tensor, contrast: Tensor, across_slices: bool) -> Tensor:
+    costs = [
+        (contrast - moved).square().mean(0, keepdim=True).half()
+        for moved in _neighbours(contrast, across_slices)
+    ]
+    return _cheapest(_neighbours(classes[None], across_slices), costs, SETTLE_SHARPNESS)
+
+
 def carry_labels(image: Volume, atlases: Sequence[Atlas], count: int) -> Carried:
     """The atlases' classes 1 to `count`, laid on `image`."""
     contrast = local_contrast(image, 4).values
@@ -154,10 +176,5 @@ def carry_labels(image: Volume, atlases: Sequence[Atlas], count: int) -> Carried
         for moved in _neighbours(warped, thin_slices):
             squared = image.holding((contrast - moved).square().mean(0, keepdim=True))
             costs.append(squared.blurred(MATCH_SIGMA * image.pixel_mm).values.half())
-    slabs = []
-    for start in range(0, image.shape[0], 16):
-        own, cost = (
-            torch.cat([part[:, start : start + 16] for part in parts]) for parts in (choices, costs)
-        )
-        slabs.append(vote(own, (-MATCH_SHARPNESS * cost.float()).softmax(0)))
-    return Carried(torch.cat(slabs), choices[0][0], np.max(likeness, axis=0))
+    classes = _settled(_cheapest(choices, costs, MATCH_SHARPNESS), contrast, thin_slices)
+    return Carried(classes, choices[0][0], np.max(likeness, axis=0))

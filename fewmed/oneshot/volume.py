@@ -43,7 +43,7 @@ def per_axis(numbers: Array, device: torch.device = CPU) -> Tensor:
     """Three numbers, shaped to combine with points `(3, D, H, W)`."""
     return _column(tuple(numbers.tolist()), device)
 
-# %% ../../nbs/oneshot/volume.ipynb #f14b7039
+# %% ../../nbs/oneshot/volume.ipynb #6e2ab75c
 @dataclass(frozen=True, eq=False)
 class Volume:
     values: Tensor  # (C, D, H, W)
@@ -136,13 +136,14 @@ class Volume:
 
     def gradient(self) -> Tensor:
         """`(3, C, D, H, W)`, per millimetre."""
-        slopes = [
-            torch.gradient(self.values, spacing=step, dim=axis + 1)[0]
-            if count > 1
-            else 0 * self.values
-            for axis, (count, step) in enumerate(zip(self.shape, self.step_mm.tolist()))
-        ]
-        return torch.stack(slopes)
+        slopes = self.values.new_zeros(3, *self.values.shape)
+        for axis, step_mm in enumerate(self.step_mm.tolist()):
+            values, slope = self.values.movedim(axis + 1, 0), slopes[axis].movedim(axis + 1, 0)
+            if len(values) > 1:  # as `torch.gradient` does, but without its copies
+                torch.sub(values[2:], values[:-2], out=slope[1:-1]).div_(2 * step_mm)
+                slope[0] = (values[1] - values[0]) / step_mm
+                slope[-1] = (values[-1] - values[-2]) / step_mm
+        return slopes
 
     def box_round(self, centre_mm: Array, size_mm: Array) -> tuple[slice, ...]:
         """The voxels of a box, as far as it lies inside; at least one."""
