@@ -7,7 +7,8 @@ import pytest
 
 import fewmed
 from fewmed.datasets.phantoms import abdominal_phantom
-from fewmed.metrics import overlap
+from fewmed.metrics import dice_by_value, overlap
+from fewmed.scans.scan import Scan
 
 
 def cell(seed):
@@ -75,3 +76,30 @@ def test_a_stable_cohort_loses_nothing_to_more_labels_and_flags_a_stranger():
     assert len(segmenter.values) > 40 and dice[1] > max(0.85, dice[0] - 0.02)
     stranger = segmenter.predict(image.holding(np.random.default_rng(0).random(image.shape)))
     assert stranger.unlike_support and max(stranger.confidence.values()) < 0.5
+
+
+def liver_and_kidney(labels):
+    return labels.holding(labels.voxels * (labels.voxels <= 2))
+
+
+def test_a_fast_student_works_alone_unless_the_scan_raises_a_doubt(monkeypatch, tmp_path):
+    for name, value in {"STABLE": 2, "QUICK_POOL": 2, "FAST_STEPS": 120}.items():
+        monkeypatch.setattr(f"fewmed.oneshot.segmenter.{name}", value)
+    monkeypatch.setattr("fewmed.oneshot.proposing.QUICK_SLICES", 2)
+    monkeypatch.setattr("fewmed.oneshot.alone.LEAST_SURENESS", 0.5)  # after so few steps
+    support, *pool, (query, truth) = (abdominal_phantom(seed, (10, 96, 96)) for seed in range(1, 5))
+    support, truth = (support[0], liver_and_kidney(support[1])), liver_and_kidney(truth)
+    fitted = fewmed.OneShotSegmenter(fast=True, device="cpu")
+    fitted.fit([fewmed.Support(*support)], [image for image, _ in pool])
+    fewmed.save_fitted(tmp_path / "fit", fitted)
+    segmenter = fewmed.load_fitted(tmp_path / "fit", device="cpu")[0]
+
+    found = segmenter.predict(query)
+    assert segmenter.cache.encoded == 2 and set(found.stages.values()) == {"student"}
+    assert np.mean(list(dice_by_value(found.voxels, truth.voxels).values())) > 0.8
+
+    above_kidneys = np.flatnonzero((truth.voxels == 2).any(axis=(1, 2)))[-1] + 1
+    cut_off = segmenter.predict(Scan(query.voxels[above_kidneys:], query.affine))
+    assert 2 not in cut_off.voxels
+    noise = query.holding(np.random.default_rng(0).random(query.shape))
+    assert segmenter.predict(noise).unlike_support

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['AFFINE_GRIDS', 'LEVELS', 'PARTIAL', 'FAINT_CONTRAST', 'STABLE', 'THICK_OR_CT_MARGIN', 'TRIAL_GRID', 'MATCH_SIGMA',
-           'MATCH_SHARPNESS', 'SETTLE_SHARPNESS', 'Atlas', 'local_contrast', 'register', 'stability', 'Carried',
-           'carry_labels']
+           'MATCH_SHARPNESS', 'SETTLE_SHARPNESS', 'Atlas', 'local_contrast', 'register', 'Trial', 'try_registration',
+           'Carried', 'carry_labels']
 
-# %% ../../nbs/oneshot/atlas.ipynb #5edfd375
+# %% ../../nbs/oneshot/atlas.ipynb #087a1764
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .volume import Volume
-from .voting import classes_at, regridded, vote
+from .voting import class_dice, classes_at, regridded, vote
 from .warping import Warp, align, deform, mapped, shift
 from ..scans.scan import Array
 
@@ -79,7 +79,7 @@ def register(image: Volume, atlas: Volume, *, trial: bool = False) -> Warp:
         warp = deform(fixed, moving, warp, steps, stiffness, fluidity)
     return warp
 
-# %% ../../nbs/oneshot/atlas.ipynb #fd5f3e3c
+# %% ../../nbs/oneshot/atlas.ipynb #a13031ee
 STABLE, THICK_OR_CT_MARGIN = 0.785, 0.055
 TRIAL_GRID = 96
 
@@ -106,19 +106,26 @@ def _laid_on(image: Volume, atlas: Atlas) -> tuple[Atlas, float]:
     )
 
 
-def stability(atlas: Atlas, images: Iterable[Volume]) -> float:
-    """The mean of the median likeness and the median consistency over `images`."""
+@dataclass(frozen=True)
+class Trial:
+    stability: float  # the mean of the median likeness and the median consistency
+    consistency: Array  # (K,): each structure's own, or 1 for one that is too small to show
+
+
+def try_registration(atlas: Atlas, images: Iterable[Volume]) -> Trial:
     step_mm = atlas.image.extent_mm.max() / TRIAL_GRID
     small = Atlas(coarse := atlas.image.coarsened(step_mm), regridded(atlas.classes, coarse.shape))
     laid, likeness = zip(*(_laid_on(image.coarsened(step_mm), small) for image in images))
-    consistency = []
+    count, consistency, by_structure = int(atlas.classes.max()), [], []
     for detour, direct in pairwise([*laid, small]):
         indirect = _laid_on(direct.image, detour)[0].classes
         shared = ((indirect == direct.classes) & (indirect > 0)).sum()
         consistency.append(
             float(2 * shared / (indirect.count_nonzero() + direct.classes.count_nonzero() + 1))
         )
-    return float(np.median(likeness) + np.median(consistency)) / 2
+        by_structure.append(np.nan_to_num(class_dice(indirect, direct.classes, count), nan=1))
+    stability = float(np.median(likeness) + np.median(consistency)) / 2
+    return Trial(stability, np.mean(by_structure, axis=0))
 
 # %% ../../nbs/oneshot/atlas.ipynb #89191270
 MATCH_SIGMA, MATCH_SHARPNESS, SETTLE_SHARPNESS = 0.5, 10.0, 3.0

@@ -85,7 +85,7 @@ def _outvoted(proposed: Mapping[str, Tensor], sureness: Tensor, support_dice: Ar
     well_matched = _where_class(support_dice > POOR_ON_SUPPORT, torch.maximum(student, matched))
     return torch.where(disputed & well_matched, matched, student)
 
-# %% ../../nbs/oneshot/choosing.ipynb #12ea2c06
+# %% ../../nbs/oneshot/choosing.ipynb #6918ffe7
 def decide(
     proposed: Mapping[str, Tensor],
     sureness: Tensor | None,
@@ -93,6 +93,8 @@ def decide(
     parts: Sequence[int],
 ) -> Decision:
     """From each stage's classes. `sureness` is the student's probability, or `None` to leave it out."""
+    if list(proposed) == [STUDENT]:
+        return Decision(proposed[STUDENT], [STUDENT] * len(parts))
     count, stages = len(parts), _better_teachers(proposed, support_dice)
     maps = {name: own for name, own in proposed.items() if name != STUDENT}
     if sureness is not None:

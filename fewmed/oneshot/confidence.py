@@ -16,9 +16,10 @@ from torch import Tensor
 from .voting import class_dice
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/confidence.ipynb #b900ea8a
+# %% ../../nbs/oneshot/confidence.ipynb #64093820
 WEIGHTS: dict[str, dict[str, float]] = {
     "taught": {"": -7.05, "agreement": 3.37, "sureness": 6.54},
+    "alone": {"": -7.05, "sureness": 6.54, "bulk": 3.0},
     "guided": {"": -5.17, "least_agreement": 2.72, "fit": 1.34, "bulk": 3.71},
     "matched": {"": -8.68, "fit": 3.92, "bulk": 7.24},
     "stable": {"": -2.35, "steadiness_odds": 1.07, "bulk_odds": 0.43},
@@ -43,6 +44,5 @@ def term(signs: Mapping[str, Any], name: str) -> Array:
 
 
 def estimated_dice(signs: Mapping[str, Any], weights: Mapping[str, float]) -> Array:
-    return np.asarray(
-        special.expit(sum(weight * term(signs, name) for name, weight in weights.items()))
-    )
+    estimate = special.expit(sum(weight * term(signs, name) for name, weight in weights.items()))
+    return np.asarray(np.fmin(estimate, np.array(signs.get("consistency", 1), float)))

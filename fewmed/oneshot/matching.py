@@ -57,7 +57,7 @@ def _fit(scores: Tensor, classes: Array) -> Array:
     total = (F.threshold(scores, 0.25, 0) + shares).sum((0, 2, 3))
     return (2 * shared / total.clamp(min=1)).cpu().numpy()
 
-# %% ../../nbs/oneshot/matching.ipynb #3b27536d
+# %% ../../nbs/oneshot/matching.ipynb #4f307a54
 @dataclass
 class Matcher:
     """A fitted head, with all that it needs to segment a view."""
@@ -69,7 +69,7 @@ class Matcher:
     head: KernelRidge
     support_peaks: Tensor  # (K,): each structure's peak score in the supports themselves
 
-    def _may_be_cut_off(self, view: View) -> bool:
+    def may_be_cut_off(self, view: View) -> bool:
         if view.picture:
             return False
         # Without SAM 2's opinion, a small patient is easily taken for a cut-off scan.
@@ -105,7 +105,7 @@ class Matcher:
                 self.design.without,
             ).to(scores.device)
             threshold = HINTED_THRESHOLD
-        may_lack = whole_scan and self._may_be_cut_off(view)
+        may_lack = whole_scan and self.may_be_cut_off(view)
         snapper = None if quick and not may_lack else self.snapper
         refined = refine(view, rough, threshold, traits, snapper, self.design.guide)
         classes = decide(refined.scores, view.images.shape, THRESHOLD, traits.parts)

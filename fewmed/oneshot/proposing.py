@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['MATCHING', 'REGISTRATION', 'STUDENT', 'MAX_ATLASES', 'TRIAL_SCANS', 'LEAST_LIKENESS', 'QUICK_SLICES', 'CAREFUL_SCANS',
-           'Proposals', 'atlas_of', 'whole_supports', 'whole_atlases', 'cohort_stability', 'StableTeachers',
-           'Components', 'suits_quick_look', 'careful_indices', 'careful_part', 'GuidedTeachers']
+           'Proposals', 'atlas_of', 'whole_supports', 'whole_atlases', 'cohort_trial', 'StableTeachers', 'Components',
+           'suits_quick_look', 'careful_indices', 'careful_part', 'GuidedTeachers']
 
-# %% ../../nbs/oneshot/proposing.ipynb #b67b36ac
+# %% ../../nbs/oneshot/proposing.ipynb #acf37da9
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..fewshot.support import Support
 from ..folders.files import progress
-from .atlas import Atlas, carry_labels, stability
+from .atlas import Atlas, Trial, carry_labels, try_registration
 from .colours import colours_tell, recoloured, softened
 from .guiding import Guide, guided_classes
 from .matching_segmenter import MatchingSegmenter
@@ -70,16 +70,16 @@ def whole_atlases(supports: Sequence[Support], values: Sequence[int]) -> list[Su
 def _a_few(count: int) -> list[int]:
     return spread_evenly(range(count), TRIAL_SCANS)[:TRIAL_SCANS] if count else []
 
-# %% ../../nbs/oneshot/proposing.ipynb #6d104c92
-def cohort_stability(atlas: Atlas, scans: Sequence[Scan]) -> float:
+# %% ../../nbs/oneshot/proposing.ipynb #7878101d
+def cohort_trial(atlas: Atlas, scans: Sequence[Scan]) -> Trial:
     if atlas.image.shape[0] == 1 or not scans:
-        return 0
+        return Trial(0, np.ones(int(atlas.classes.max())))
     chosen = _a_few(len(scans))
     images = (
         Volume.of(view_of(scans[index], fine=True), atlas.image.device)
         for index in progress(chosen, "trying registration")
     )
-    return stability(atlas, images)
+    return try_registration(atlas, images)
 
 
 def _volume_state(volume: Volume) -> State:
@@ -89,19 +89,21 @@ def _volume_state(volume: Volume) -> State:
 def _volume_from(state: State, device: torch.device) -> Volume:
     return Volume(state["values"].to(device), state["extent_mm"])
 
-# %% ../../nbs/oneshot/proposing.ipynb #6e3ea09c
+# %% ../../nbs/oneshot/proposing.ipynb #12fac8d4
 @dataclass(frozen=True)
 class StableTeachers:
     atlases: list[Atlas]
-    count: int  # of structures
+    consistency: Array  # of each structure, in the trial
     is_ct: bool
 
     def propose(self, scan: Scan) -> Proposals:
         view = view_of(scan, fine=True)
         image = Volume.of(view, self.atlases[0].image.device)
-        carried = carry_labels(image, self.atlases, self.count)
+        count = len(self.consistency)
+        carried = carry_labels(image, self.atlases, count)
         signs = {
-            "steadiness": class_dice(carried.classes, carried.unpolished, self.count),
+            "steadiness": class_dice(carried.classes, carried.unpolished, count),
+            "consistency": self.consistency,
         }
         found = carried.likeness[carried.likeness != 0]
         unlike = (
@@ -112,17 +114,18 @@ class StableTeachers:
     def state_dict(self) -> State:
         return {
             "atlases": [[_volume_state(own.image), own.classes] for own in self.atlases],
+            "consistency": self.consistency,
             "is_ct": self.is_ct,
         }
 
     @classmethod
-    def from_state(cls, state: State, count: int, device: torch.device) -> StableTeachers:
+    def from_state(cls, state: State, device: torch.device) -> StableTeachers:
         return cls(
             [
                 Atlas(_volume_from(image, device), classes.to(device))
                 for image, classes in state["atlases"]
             ],
-            count,
+            state["consistency"],
             state["is_ct"],
         )
 

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['DESIGN', 'LEAST_POOL', 'QUICK_POOL', 'MAX_STABLE_STRUCTURES', 'NEAR_PERFECT', 'FIRST_STEPS', 'STEPS_PER_SCAN',
-           'MAX_STEPS', 'DOUBT', 'PICTURE_DOUBT', 'Findings', 'OneShotSegmenter']
+           'MAX_STEPS', 'FAST_STEPS', 'DOUBT', 'PICTURE_DOUBT', 'Findings', 'OneShotSegmenter']
 
-# %% ../../nbs/oneshot/segmenter.ipynb #bf50c4b7
-from collections.abc import Sequence
+# %% ../../nbs/oneshot/segmenter.ipynb #f91cb13c
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -18,7 +18,8 @@ from ..fewshot.cache import FeatureCache
 from ..fewshot.segmenter import Prediction, Segmenter
 from ..fewshot.support import Support
 from ..folders.files import Row, progress
-from .atlas import STABLE, THICK_OR_CT_MARGIN, Atlas
+from .alone import LoneStudent
+from .atlas import STABLE, THICK_OR_CT_MARGIN, Atlas, Trial
 from .choosing import Decision, decide, dice_on_support, handicaps
 from .colours import recoloured
 from .confidence import UNLIKE_FACTOR, WEIGHTS, estimated_dice, mask_signs
@@ -36,26 +37,28 @@ from fewmed.oneshot.proposing import (
     StableTeachers,
     atlas_of,
     careful_indices,
-    cohort_stability,
+    cohort_trial,
     suits_quick_look,
     whole_atlases,
     whole_supports,
 )
 from .settings import BEST, FAST
 from .student import Sight, Student, StudentNet
-from .teaching import Course, strongest_classes
+from .teaching import Course, class_sureness, strongest_classes
+from .volume import Volume
 from .voting import class_sizes
 from ..scans.intensity import intensity_curve
 from ..scans.scan import Array, LazyScans, Scan
 from ..training.devices import choose_device, quickest_type
 from ..training.state import State
 
-# %% ../../nbs/oneshot/segmenter.ipynb #6429001a
+# %% ../../nbs/oneshot/segmenter.ipynb #1c383da4
 DESIGN = 2  # fits that do not name one hold a `MatchingSegmenter`
 LEAST_POOL = 2
 QUICK_POOL = 12  # a student that has seen fewer scans needs its teachers at their best
 MAX_STABLE_STRUCTURES, NEAR_PERFECT = 8, 0.88
 FIRST_STEPS, STEPS_PER_SCAN, MAX_STEPS = 350, 35, 700
+FAST_STEPS = 500
 DOUBT, PICTURE_DOUBT = 0.1, 1.0
 
 
@@ -69,15 +72,23 @@ class Findings:
     signs: dict[str, Array]
 
 
+def _kind(stages: Collection[str]) -> str:
+    if MATCHING not in stages:
+        return "stable" if REGISTRATION in stages else "alone"
+    if STUDENT in stages:
+        return "taught"
+    return "guided" if REGISTRATION in stages else "matched"
+
+
 def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-# %% ../../nbs/oneshot/segmenter.ipynb #e3d79b08
+# %% ../../nbs/oneshot/segmenter.ipynb #2a8cf30a
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
-    - `fast`: coarser features, no SAM 2 and no student.
+    - `fast`: coarser features and no SAM 2. A student is taught only where it can then work alone.
     - `encoder`: a timm vision transformer, by name or as a local folder.
     - `device`: such as `"cpu"` or `"cuda:1"`; by default a CUDA GPU if there is one.
     - `seed`: the random seed.
@@ -147,17 +158,19 @@ class OneShotSegmenter(Segmenter):
         atlases = [atlas_of(own, self.values, self.device) for own in whole]
         self.parts = [count_parts(supports, value) for value in self.values]
         self.support_dice = np.ones(count)
-        stability = cohort_stability(atlases[0], pool) if atlases else 0
+        trial = cohort_trial(atlases[0], pool) if atlases else Trial(0, np.ones(count))
         is_ct = intensity_curve(supports[0].image).is_ct
-        stable = bool(atlases) and _is_stable(stability, atlases[0], is_ct)
+        stable = bool(atlases) and _is_stable(trial.stability, atlases[0], is_ct)
         if atlases and (stable or not pool):  # with no pool, each scan is tried in its turn
-            self.stable = StableTeachers(atlases, count, is_ct)
-        teaches = bool(whole) and len(pool) >= LEAST_POOL and not self.fast
-        if stable and (count > MAX_STABLE_STRUCTURES or stability > NEAR_PERFECT):
+            self.stable = StableTeachers(atlases, trial.consistency, is_ct)
+        quick = (
+            bool(whole) and not stable and len(pool) >= QUICK_POOL and suits_quick_look(whole[0])
+        )
+        teaches = quick if self.fast else bool(whole) and len(pool) >= LEAST_POOL
+        if stable and (count > MAX_STABLE_STRUCTURES or trial.stability > NEAR_PERFECT):
             teaches = False
         with self.cache.keeping():
             if not stable:
-                quick = teaches and len(pool) >= QUICK_POOL and suits_quick_look(whole[0])
                 self.guided = GuidedTeachers.fit(self.matching, supports, pool, quick)
             if self.guided and whole:
                 matched = self.guided.matched(whole[0].image)
@@ -168,6 +181,9 @@ class OneShotSegmenter(Segmenter):
     @staticmethod
     def _suits_student(found: Proposals) -> bool:
         return REGISTRATION in found.classes and not found.unlike
+
+    def _sight(self, image: Volume, features: Volume | None, plan: Plan) -> Sight:
+        return Sight.of(image, None if self.fast else features, plan)
 
     def _teach(self, supports: Sequence[Support], pool: Sequence[Scan]) -> None:
         has_quick_look, careful = (
@@ -182,26 +198,27 @@ class OneShotSegmenter(Segmenter):
             return
         guided, atlases = self.guided, [atlas_of(own, self.values) for own in supports]
         plan = read_plan(atlases, stable=not guided, turned=bool(guided and guided.with_turns))
-        true = [
-            Lesson(
-                Sight.of(atlas.image, guided.features(own.image) if guided else None, plan),
-                [atlas.classes] * len(usable[0].classes),
-            )
-            for own, atlas in zip(supports, atlases)
-        ]
+        true = []
+        for support, atlas in zip(supports, atlases):
+            features = guided.features(support.image) if guided else None
+            sight = self._sight(atlas.image, features, plan)
+            true.append(Lesson(sight, [atlas.classes] * len(usable[0].classes)))
         rough = [
-            Lesson(Sight.of(own.image, own.features, plan), list(own.classes.values()))
+            Lesson(self._sight(own.image, own.features, plan), list(own.classes.values()))
             for own in usable
         ]
         doubt = 0 if not guided else PICTURE_DOUBT if atlases[0].image.shape[0] == 1 else DOUBT
         behind = handicaps(self.support_dice) if guided else torch.zeros(1, len(self.values))
         course = Course(true, rough, plan, self.parts, doubt, behind, self.device, self.seed)
-        self.student = course.run(min(FIRST_STEPS + STEPS_PER_SCAN * len(usable), MAX_STEPS))
+        most = FAST_STEPS if self.fast else MAX_STEPS
+        self.student = course.run(min(FIRST_STEPS + STEPS_PER_SCAN * len(usable), most))
 
     def _propose(self, scan: Scan, slices: Sequence[int] | None, quick: bool = False) -> Proposals:
         if stable := self.stable:
             atlas = stable.atlases[0]
-            if not self.guided or _is_stable(cohort_stability(atlas, [scan]), atlas, stable.is_ct):
+            if not self.guided or _is_stable(
+                cohort_trial(atlas, [scan]).stability, atlas, stable.is_ct
+            ):
                 return stable.propose(scan)
         assert self.guided is not None
         return self.guided.propose(scan, slices, quick)
@@ -210,7 +227,10 @@ class OneShotSegmenter(Segmenter):
     def examine(self, scan: Scan, slices: Sequence[int] | None = None) -> Findings:
         """Each stage's masks for a scan that hangs like the supports, and what is made of them."""
         scan = self._like_supports(scan)
-        if self.student and self.guided and self.guided.quick and slices is None:
+        if self.student and self.fast and slices is None:
+            if alone := LoneStudent(self.student, self.matching).propose(scan):
+                return self.weigh(*alone)
+        elif self.student and self.guided and self.guided.quick and slices is None:
             findings = self._look(scan, None, quick=True)
             if set(findings.decision.stages) == {STUDENT}:
                 return findings
@@ -223,7 +243,7 @@ class OneShotSegmenter(Segmenter):
         found, sureness = remembered or self._propose(scan, slices, quick), None
         if self.student and self._suits_student(found):
             chances = self.student.probabilities(
-                Sight.of(found.image, found.features, self.student.plan)
+                self._sight(found.image, found.features, self.student.plan)
             )
             if self.guided and self.guided.by_colour:
                 chances = recoloured(chances, found.image)
@@ -238,15 +258,8 @@ class OneShotSegmenter(Segmenter):
         sizes = class_sizes(decision.classes, count)
         signs = found.signs | mask_signs(decision.classes, found.classes, count) | {"size": sizes}
         if sureness is not None:
-            totals = torch.bincount(decision.classes.flatten(), sureness.flatten(), count + 1)
-            signs["sureness"] = totals[1:].cpu().numpy() / sizes.clip(1)
-        if MATCHING not in found.classes:
-            kind = "stable"
-        elif STUDENT in found.classes:
-            kind = "taught"
-        else:
-            kind = "guided" if REGISTRATION in found.classes else "matched"
-        return Findings(found, decision, kind, signs)
+            signs["sureness"] = class_sureness(decision.classes, sureness, count)
+        return Findings(found, decision, _kind(found.classes), signs)
 
     def label(self, scan: Scan, slices: Sequence[int] | None) -> Prediction:
         found = self.examine(scan, slices)
@@ -280,7 +293,7 @@ class OneShotSegmenter(Segmenter):
         )
         self.matching.values = self.values
         if state["stable"]:
-            self.stable = StableTeachers.from_state(state["stable"], len(self.values), self.device)
+            self.stable = StableTeachers.from_state(state["stable"], self.device)
         if state["guided"]:
             self.guided = GuidedTeachers.from_state(state["guided"], self.matching)
         if state["student"]:

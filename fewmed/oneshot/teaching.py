@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['BATCH', 'FROM_SUPPORTS', 'RATE', 'ENCODER_RATE', 'WEIGHT_DECAY', 'AVERAGE_DECAY', 'JUDGED_AT', 'RELABELLED_AT',
-           'CLEAR_VOTE', 'JUDGE_SCALE', 'strongest_classes', 'soft_loss', 'teachers_vote', 'teacher_weights', 'Course']
+           'CLEAR_VOTE', 'JUDGE_SCALE', 'strongest_classes', 'class_sureness', 'soft_loss', 'teachers_vote',
+           'teacher_weights', 'Course']
 
-# %% ../../nbs/oneshot/teaching.ipynb #af6c4d4f
+# %% ../../nbs/oneshot/teaching.ipynb #4ee65995
 import copy
 from collections.abc import Sequence
 
@@ -20,10 +21,11 @@ from .patches import Lesson, draw_batch, repainted
 from .plan import Plan
 from .student import Student, StudentNet
 from .volume import Volume
-from .voting import class_dice
+from .voting import class_dice, class_sizes
+from ..scans.scan import Array
 from ..training.accelerate import Optimiser, descend
 
-# %% ../../nbs/oneshot/teaching.ipynb #246b83bd
+# %% ../../nbs/oneshot/teaching.ipynb #042e0ad3
 BATCH, FROM_SUPPORTS = 8, 3
 RATE, ENCODER_RATE, WEIGHT_DECAY = 4e-3, 1e-3, 0.05
 AVERAGE_DECAY = 0.98
@@ -44,6 +46,12 @@ def strongest_classes(
         top = torch.maximum(top, chance)
     kept = keep_parts(classes.cpu().numpy(), parts, (top * top * top).cpu().numpy())
     return torch.from_numpy(kept).to(top.device), top
+
+
+def class_sureness(classes: Tensor, top: Tensor, count: int) -> Array:
+    """`(count,)`: the mean of `top` in each of the classes 1 to `count`; 0 in an empty one."""
+    totals = torch.bincount(classes.flatten(), top.flatten(), count + 1)[1:].cpu().numpy()
+    return np.asarray(totals / class_sizes(classes, count).clip(1))
 
 # %% ../../nbs/oneshot/teaching.ipynb #a71dd9d9
 def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:

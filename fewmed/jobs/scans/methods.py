@@ -24,7 +24,7 @@ from ...training.loop import model_file
 from ...training.settings import import_class
 from ...training.state import load_state, save_state, state_hash
 
-# %% ../../../nbs/jobs/scans/methods.ipynb #ae301108
+# %% ../../../nbs/jobs/scans/methods.ipynb #896072aa
 def choose_segmenter(
     *,
     fast: bool = False,
@@ -39,7 +39,7 @@ def choose_segmenter(
 ) -> Segmenter:
     """The segmenter that a command's options name, not yet fitted.
 
-    - `fast`: the default method with coarser features, no SAM 2 and no student.
+    - `fast`: the default method with coarser features, no SAM 2, and a student only where that saves time.
     - `model`: a run of `fewmed.train`, in place of the default method.
     - `method`: your own `Segmenter`, or its class as `"package:Class"`.
     - `meta`: your own meta-learner as `"package:Class"`, if `model` was trained with one.
@@ -72,7 +72,7 @@ def choose_segmenter(
         fast=fast, encoder=encoder or DEFAULT_ENCODER, device=device, seed=seed, cache=cache
     )
 
-# %% ../../../nbs/jobs/scans/methods.ipynb #0fd1010e
+# %% ../../../nbs/jobs/scans/methods.ipynb #90e7a07b
 def as_stored(segmenter: Segmenter, settings: Row) -> Segmenter:
     """`segmenter`, unless it is the default and `settings` are from before that had several stages."""
     is_first = settings.get("method") in ("one-shot", "one-shot-fast") and "design" not in settings
@@ -103,7 +103,7 @@ def is_fitted_file(path: Path) -> bool:
         return load_state(path).get("kind") == "fitted"
     return False
 
-# %% ../../../nbs/jobs/scans/methods.ipynb #4db1ac07
+# %% ../../../nbs/jobs/scans/methods.ipynb #d4dfecd5
 def load_fitted(
     path: StrPath,
     into: Segmenter | None = None,

@@ -28,7 +28,7 @@ from fewmed.reproduce.report import (
 from ..study import Job, Study
 from ...scans.scan import Array
 
-# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #68cd284b
+# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #981e4e39
 POOR_DICE = 0.5
 PENALTY = 3e-5  # on the squared weights, since some signs say nearly the same
 
@@ -45,8 +45,11 @@ def rated_rows(study: Study) -> list[Row]:
 
 def fitted_weights(rows: Sequence[Row], kind: str) -> dict[str, float]:
     """From the rows of the designing supports. With none of this kind, the weights that fewmed comes with."""
+    source = "taught" if kind == "alone" else kind  # a student's own signs mean the same in both
     rows = [
-        row for row in rows if row["kind"] == kind and row["fold"] < CHOSEN_ON and not row["empty"]
+        row
+        for row in rows
+        if row["kind"] == source and row["fold"] < CHOSEN_ON and not row["empty"]
     ]
     if not rows:
         return WEIGHTS[kind]
@@ -75,7 +78,7 @@ def held_out_rows(study: Study) -> list[Row]:
         held_out += [row | {"confidence": confidence_of(row, weights[row["kind"]])} for row in own]
     return held_out
 
-# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #28d043ef
+# %% ../../../nbs/reproduce/oneshot/calibration.ipynb #6ed5ed63
 def _judged(rows: Sequence[Row]) -> Row:
     dice, confidence = (np.array([row[key] for row in rows]) for key in ("dice", "confidence"))
     poor = dice < POOR_DICE

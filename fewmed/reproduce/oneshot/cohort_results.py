@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CORRECTED_COHORTS', 'CORRECTED_FOLDS', 'CHOICES', 'COHORT_RESULTS']
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #256b06e5
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #ff122955
 import textwrap
 from collections.abc import Sequence
 from functools import partial
@@ -84,15 +84,22 @@ def _ablation(study: Study, name: str) -> Row:
         variants[rows[0]["stage"]] = variants[WHOLE]
     return {"cohort": COHORTS[name].title, **variants}
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #089ecffc
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #54fae27f
 def _draw_case(study: Study, name: str, kind: str, ax: Axes) -> float:
     """Draw a cohort's `"median"` or `"worst"` case, and return its Dice."""
     results = [study.result(job)["shown"][kind] for job in cohort_jobs(study, name)]
     ranked = sorted(results, key=lambda own: own["dice"])
     shown = ranked[0 if kind == "worst" else len(ranked) // 2]
+    _draw_mask(study, name, shown, shown["mask"], ax)
+    return float(shown["dice"])
+
+
+def _draw_mask(study: Study, name: str, shown: Row, mask: str, ax: Axes) -> None:
+    """A stored mask of the `shown` slice in colour, and the true outlines in white."""
     image, truth = hung_pair(COHORTS[name].fold(study, 0)[0], shown["case"])
-    found, true = mask_from(shown["mask"]), truth.voxels[shown["slice"]]
-    box = bounding_box((found > 0) | (true > 0), margin=max(true.shape) // 10)
+    found, true = mask_from(mask), truth.voxels[shown["slice"]]
+    final = mask_from(shown["mask"])
+    box = bounding_box((final > 0) | (true > 0), margin=max(true.shape) // 10)
     plane = intensity_curve(image)(image.pixels[shown["slice"]])
     picture = overlay(
         plane[box], found[box], colours_of(list(label_counts(truth.voxels))), fill=0.3
@@ -103,7 +110,6 @@ def _draw_case(study: Study, name: str, kind: str, ax: Axes) -> float:
     picture[cv2.morphologyEx(outlined, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 255
     ax.imshow(picture)
     ax.set_axis_off()
-    return float(shown["dice"])
 
 
 def _draw_cases(study: Study, figure: SubFigure) -> None:
@@ -190,7 +196,43 @@ def _jobs(study: Study) -> list[Job]:
     kinds = (cohort_jobs, ants_jobs, _small_pool_jobs)
     return [job for name in cohort_names(study) for kind in kinds for job in kind(study, name)]
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #1a11454b
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #508ab10b
+def _staged(study: Study) -> str:
+    """The hearts, where the stages differ most."""
+    return "heart" if "heart" in cohort_names(study) else cohort_names(study)[0]
+
+
+def _stages(study: Study) -> Report:
+    name = _staged(study)
+    (job,) = cohort_jobs(study, name, folds=1)
+    shown = study.result(job)["shown"]["median"]
+    masks = {
+        stage: mask
+        for stage, mask in shown["stages"].items()
+        if stage in (MATCHING, REGISTRATION, STUDENT)
+    }
+    masks[WHOLE] = shown["mask"]
+    dice = {stage: _dice(where(_rows(study, [job], stage), case=shown["case"])) for stage in masks}
+
+    def picture() -> Figure:
+        figure = new_figure(2.2, columns=2)
+        for ax, (stage, mask) in zip(
+            figure.subplots(1, len(masks), squeeze=False)[0], masks.items()
+        ):
+            _draw_mask(study, name, shown, mask, ax)
+            ax.set_title(f"{stage}: Dice {dice[stage]:.0f}")
+        figure.supxlabel(CREDITS[COHORTS[name].data], fontsize=4.5, color="0.3")
+        return figure
+
+    first = next(iter(dice))
+    text = f"For this scan, Dice goes from {dice[first]:.0f} after {first} to {dice[WHOLE]:.0f} in the end."
+    caption = (
+        "The median query of the first support, with each stage's masks in colour and the "
+        "experts' outlines in white. The Dice is of the whole case."
+    )
+    return Report(text=text, picture=picture, caption=caption)
+
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #1694b65b
 CORRECTED_COHORTS, CORRECTED_FOLDS = ("heart", "hippocampus", "fetal", "cells"), 1
 CHOICES = ("least sure", "first")
 
@@ -238,6 +280,11 @@ COHORT_RESULTS: dict[str, Experiment] = {
         "A typical mask of each cohort",
         _gallery,
         lambda study: [job for name in _gallery_names(study) for job in cohort_jobs(study, name)],
+    ),
+    "oneshot_stages": Experiment(
+        "One scan after each stage",
+        _stages,
+        lambda study: cohort_jobs(study, _staged(study), folds=1),
     ),
     "oneshot_suggest": Experiment(
         "Which cases are worth correcting?",

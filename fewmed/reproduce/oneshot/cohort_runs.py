@@ -33,9 +33,9 @@ from ...scans.scan import Array, LazyScans, Scan
 from ...training.devices import hardware
 from ...training.resnet import RESNET
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #6e898d92
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #83a27f7b
 WHOLE, TEACHERS = "all stages", "without the student"
-SIGNS = ("agreement", "least_agreement", "bulk", "sureness", "steadiness", "fit")
+SIGNS = ("agreement", "least_agreement", "bulk", "sureness", "steadiness", "consistency", "fit")
 
 
 def hung_pair(data: Dataset, case: str, like: Support | None = None) -> tuple[Scan, Scan]:
@@ -51,7 +51,8 @@ def hung_pair(data: Dataset, case: str, like: Support | None = None) -> tuple[Sc
 def _variants(segmenter: OneShotSegmenter, image: Scan) -> dict[str, Findings]:
     whole = segmenter.examine(image)
     stages = whole.proposals.classes
-    subsets = {TEACHERS: [name for name in stages if name != STUDENT]} if STUDENT in stages else {}
+    teachers = [name for name in stages if name != STUDENT]
+    subsets = {TEACHERS: teachers} if teachers and STUDENT in stages else {}
     subsets |= {MATCHING: [MATCHING]} if MATCHING in stages else {}
     parts = {
         variant: segmenter.weigh(
@@ -62,8 +63,10 @@ def _variants(segmenter: OneShotSegmenter, image: Scan) -> dict[str, Findings]:
     return {WHOLE: whole} | parts
 
 
-def _query_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> tuple[list[Row], Array]:
-    """And the final labels."""
+def _query_rows(
+    segmenter: OneShotSegmenter, image: Scan, truth: Scan
+) -> tuple[list[Row], dict[str, Array]]:
+    """And each variant's labels."""
     variants, values, rows = _variants(segmenter, image), list(segmenter.values), []
     whole = variants[WHOLE]
     maps = whole.proposals.classes | {name: own.decision.classes for name, own in variants.items()}
@@ -91,7 +94,7 @@ def _query_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> tuple[
                     if name in found.signs
                 }
             rows.append(row)
-    return rows, labels[WHOLE]
+    return rows, labels
 
 
 def _cut_off_rows(segmenter: OneShotSegmenter, image: Scan, truth: Scan) -> Iterator[Row]:
@@ -145,7 +148,7 @@ def confidence_of(row: Row, weights: dict[str, float] | None = None) -> float:
     """From a stored row's signs."""
     return 0.0 if row["empty"] else float(estimated_dice(row, weights or WEIGHTS[row["kind"]]))
 
-# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #791d7fb8
+# %% ../../../nbs/reproduce/oneshot/cohort_runs.ipynb #3ebc781b
 def _work(study: Study, job: Job) -> Row:
     started, options, cohort = time.monotonic(), job.options, COHORTS[job.options["cohort"]]
     data, fold = cohort.fold(study, options["fold"], options["pool"])
@@ -167,7 +170,10 @@ def _work(study: Study, job: Job) -> Row:
         ]
         index = int(np.count_nonzero(truth.voxels, axis=(1, 2)).argmax())
         dice = float(np.nanmean([row["dice"] for row in own if row["variant"] == WHOLE]))
-        shown.append({"dice": dice, "case": case, "slice": index, "mask": mask_text(labels[index])})
+        masks = {name: mask_text(found[index]) for name, found in labels.items()}
+        shown.append(
+            {"dice": dice, "case": case, "slice": index, "mask": masks.pop(WHOLE), "stages": masks}
+        )
         if options.get("cut_off") and case == fold.queries[0]:
             cut_off += _cut_off_rows(segmenter, image, truth)
     shown.sort(key=lambda own: own["dice"])
