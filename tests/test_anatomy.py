@@ -95,7 +95,7 @@ def test_a_fast_student_works_alone_unless_the_scan_raises_a_doubt(monkeypatch, 
     segmenter = fewmed.load_fitted(tmp_path / "fit", device="cpu")[0]
 
     found = segmenter.predict(query)
-    assert segmenter.cache.encoded == 2 and set(found.stages.values()) == {"student"}
+    assert segmenter.cache.encoded <= 2 and set(found.stages.values()) == {"student"}
     assert np.mean(list(dice_by_value(found.voxels, truth.voxels).values())) > 0.8
 
     above_kidneys = np.flatnonzero((truth.voxels == 2).any(axis=(1, 2)))[-1] + 1

@@ -16,10 +16,10 @@ from torch import Tensor
 from .voting import class_dice
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/confidence.ipynb #64093820
+# %% ../../nbs/oneshot/confidence.ipynb #0d5c24f1
 WEIGHTS: dict[str, dict[str, float]] = {
     "taught": {"": -7.05, "agreement": 3.37, "sureness": 6.54},
-    "alone": {"": -7.05, "sureness": 6.54, "bulk": 3.0},
+    "alone": {"": -8.79, "sureness": 6.86, "bulk": 4.63},
     "guided": {"": -5.17, "least_agreement": 2.72, "fit": 1.34, "bulk": 3.71},
     "matched": {"": -8.68, "fit": 3.92, "bulk": 7.24},
     "stable": {"": -2.35, "steadiness_odds": 1.07, "bulk_odds": 0.43},

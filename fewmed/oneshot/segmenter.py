@@ -84,7 +84,7 @@ def _is_stable(stability: float, atlas: Atlas, is_ct: bool) -> bool:
     is_thick = atlas.image.step_mm[0] > 2 * atlas.image.pixel_mm
     return stability > STABLE + (THICK_OR_CT_MARGIN if is_thick or is_ct else 0)
 
-# %% ../../nbs/oneshot/segmenter.ipynb #2a8cf30a
+# %% ../../nbs/oneshot/segmenter.ipynb #5413cda3
 class OneShotSegmenter(Segmenter):
     """The default method of `fewmed.segment`: `fit` it to supports, then `predict` each scan.
 
@@ -163,14 +163,15 @@ class OneShotSegmenter(Segmenter):
         stable = bool(atlases) and _is_stable(trial.stability, atlases[0], is_ct)
         if atlases and (stable or not pool):  # with no pool, each scan is tried in its turn
             self.stable = StableTeachers(atlases, trial.consistency, is_ct)
-        quick = (
+        is_easy = (
             bool(whole) and not stable and len(pool) >= QUICK_POOL and suits_quick_look(whole[0])
         )
-        teaches = quick if self.fast else bool(whole) and len(pool) >= LEAST_POOL
+        teaches = is_easy if self.fast else bool(whole) and len(pool) >= LEAST_POOL
         if stable and (count > MAX_STABLE_STRUCTURES or trial.stability > NEAR_PERFECT):
             teaches = False
         with self.cache.keeping():
             if not stable:
+                quick = is_easy and not self.fast  # its coarse teachers need every slice
                 self.guided = GuidedTeachers.fit(self.matching, supports, pool, quick)
             if self.guided and whole:
                 matched = self.guided.matched(whole[0].image)
