@@ -57,7 +57,7 @@ def _against_ants(title: str, data: Dataset, timed: int, out: Path, *options: ob
 
     count = len(cases) - 1
     ours = partial(_segment, data, cases, out, *options)
-    target = 2 if title in ("CHAOS", "brain") else None
+    target = 2 if title.startswith(("CHAOS", "brain")) else None
     return Race(
         f"`segment`, {title}",
         f"{count} cases",
@@ -111,7 +111,8 @@ def races(folder: Path) -> Iterator[Race]:
     # Nothing of a scan is kept in a saved fit, so any scan takes the time of one that it never saw.
     further = chaos.image(cases[1])
     yield _further("default", folder / "default", further, 0.4)
-    _segment(chaos, cases[:3], folder / "fast masks", "--fast", "--save", folder / "fast")
+    options = "--fast", "--save", folder / "fast"
+    yield _against_ants("CHAOS, `--fast`", chaos, 3, folder / "fast masks", *options)
     yield _further("`--fast`", folder / "fast", further, 0.05)
     for name, timed in COHORTS.items():
         data = open_dataset(Path(os.environ["FEWMED_COHORTS"], name))
