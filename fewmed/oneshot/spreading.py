@@ -5,27 +5,20 @@
 # %% auto #0
 __all__ = ['LEAST_OVERLAP', 'completed', 'spread_labels']
 
-# %% ../../nbs/oneshot/spreading.ipynb #a7938ed8
+# %% ../../nbs/oneshot/spreading.ipynb #6c05251a
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from ..fewshot.support import supports_by_structure
 from .matching_segmenter import MatchingSegmenter
-from ..scans.scan import Array, Mask, Scan, bounding_box
+from .view import signed_depth
+from ..scans.scan import Mask, Scan, bounding_box
 
-# %% ../../nbs/oneshot/spreading.ipynb #44643442
+# %% ../../nbs/oneshot/spreading.ipynb #0c69b7ef
 LEAST_OVERLAP = 0.25  # of the blended shape, which matching must cover
-
-
-def _depth(mask: Mask) -> Array:
-    inside, outside = (
-        cv2.distanceTransform(np.uint8(own), cv2.DIST_L2, 3) for own in (mask, ~mask)
-    )
-    return np.asarray(np.minimum(inside, max(mask.shape)) - outside)
 
 
 def completed(drawn: Mask, known: Sequence[int], matched: Mask) -> Mask:
@@ -34,7 +27,9 @@ def completed(drawn: Mask, known: Sequence[int], matched: Mask) -> Mask:
     found[known] = drawn[known]
     for below, above in pairwise(known):
         if drawn[below].any() and drawn[above].any():
-            first, second = _depth(drawn[below]), _depth(drawn[above])
+            first, second = (
+                signed_depth(drawn[end], sum(drawn.shape[1:])) for end in (below, above)
+            )
             for index in range(below + 1, above):
                 shape = (above - index) * first + (index - below) * second > 0
                 if (shape & found[index]).sum() < LEAST_OVERLAP * shape.sum():
