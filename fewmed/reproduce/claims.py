@@ -219,7 +219,7 @@ def _judge_advice(study: Study) -> str:
         "stand beside the paper's arms there."
     )
 
-# %% ../../nbs/reproduce/claims.ipynb #13337c82
+# %% ../../nbs/reproduce/claims.ipynb #46daadd0
 def _paragraph(paper: str, claims: Sequence[Claim], advice: str) -> str:
     sentences = []
     for opening, verdicts in [
@@ -245,7 +245,9 @@ def _claims(study: Study) -> Report:
         f"These verdicts are about the `{study.profile}` profile: {scan.backbone} for "
         f"{scan.steps:,} steps, and ENet at {echo.size} px with the "
         f"{echo.discriminator} discriminator and {fractions(study)[0]:.0%} of the labels. A "
-        "claim *holds* when each of its 95% intervals lies on the claimed side of zero. There is "
+        "claim *holds* when each of its 95% intervals lies on the claimed side of zero. Invalid "
+        "maps are judged by the paper's own rules, `reference`, and our `strict` counts only stand "
+        "beside them. There is "
         "*no difference that matters* when one of them rules out a gain of a point of Dice, or "
         "5% of the frames, or when a cost changes by under a tenth. Intervals cover the choice of "
         "patients, and chance in training where a table has several seeds. The *control* trains for as "

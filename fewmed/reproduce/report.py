@@ -110,7 +110,7 @@ def labelled_rows(
 def where(rows: Sequence[Row], **wanted: Any) -> list[Row]:
     return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
 
-# %% ../../nbs/reproduce/report.ipynb #16be88cb
+# %% ../../nbs/reproduce/report.ipynb #8bd69c03
 def listed(parts: Iterable[Any], last: str = "and") -> str:
     """As in a sentence: "a, b and c"."""
     *first, final = map(str, parts)
@@ -153,7 +153,7 @@ def provenance(study: Study, jobs: Sequence[Job]) -> str:
         "Generated phantoms." if r["generated"] else CREDITS[job.data]
         for job, r in zip(jobs, results)
     )
-    text = f"This is the `{study.profile}` profile"
+    text = f"The networks' sizes and schedules are those of the `{study.profile}` profile"
     text += f", on fold{'s' * (len(folds) > 1)} {listed(folds)}. " if folds else ". "
     if networks:
         text += f"The network{'s are' if len(networks) > 1 else ' is'} {listed(networks)}. "

@@ -95,7 +95,7 @@ def cost_rows(study: Study) -> list[Row]:
         study, {name: [cost_job(study, variant)] for name, variant in COSTS.items()}
     )
 
-# %% ../../../nbs/reproduce/kim2023/costs.ipynb #809b4703
+# %% ../../../nbs/reproduce/kim2023/costs.ipynb #2fab66d7
 TITLES = {
     "memory_mb": "peak memory (MB)",
     "step_ms": "ms a training step",
@@ -122,7 +122,7 @@ def _cost_table(study: Study) -> Report:
         f"With BM-KFO and AHD, a step takes {step:.1f} times as long as the baseline's, and "
         f"{memory:.1f} times the memory.\n\n"
         "Each row is one run. Memory is the GPU's, or else the process's. "
-        "The paper's own table is not in its text, so we cannot quote it.\n\n"
+        "Our copy of the paper has no tables, so we cannot quote its numbers.\n\n"
     )
     table = markdown_table(
         [{TITLES.get(key, key): value for key, value in row.items()} for row in rows]

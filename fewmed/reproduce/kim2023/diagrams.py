@@ -189,7 +189,7 @@ def _hausdorff_figure() -> Figure:
     add_legend(figure, [Patch(color=colour, label=name) for colour, name in keys])
     return figure
 
-# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #5073c4ef
+# %% ../../../nbs/reproduce/kim2023/diagrams.ipynb #a18c014b
 DIAGRAMS: dict[str, Experiment] = {
     "kim_figure1": drawn(
         "Kim et al., Figure 1: episodes from superpixels",
@@ -209,7 +209,7 @@ DIAGRAMS: dict[str, Experiment] = {
     "kim_figure3": drawn(
         "Kim et al., Figure 3 and Algorithms 1 and 2: BM-KFO",
         _optimiser_figure,
-        "BM-KFO's two loops. On the left, a loss (green) moves the head θ and the optimiser's "
+        "BM-KFO's two halves. On the left, a loss (green) moves the head θ and the optimiser's "
         "factors ξ (red). On the right, a loss on "
         "data that the first has not fitted moves both again. U turns a gradient G into a step.",
         ALGORITHMS,

@@ -106,7 +106,7 @@ def organ_scores(rows: Sequence[Row]) -> Row:
     ]
     return {**organs, "mean": 100 * mean_score(rows), "SD over folds": float(np.std(folds))}
 
-# %% ../../../nbs/reproduce/kim2023/results.ipynb #0dec49aa
+# %% ../../../nbs/reproduce/kim2023/results.ipynb #fba61ec5
 SETTINGS = {
     1: "In setting 1 the test organs appear in training, without their labels.",
     2: "In setting 2 no training slice shows the test organs.",
@@ -170,7 +170,7 @@ def _headline_table(compared: Comparison, study: Study) -> Report:
         rows, text, caption, {f"{name}, published": mean for name, mean in published.items()}
     )
 
-# %% ../../../nbs/reproduce/kim2023/results.ipynb #dbc443c6
+# %% ../../../nbs/reproduce/kim2023/results.ipynb #2eabc456
 def _ablation_table(compared: Comparison, study: Study) -> Report:
     rows, lines = compared.rows(study), []
     for name in compared.methods:
@@ -188,10 +188,10 @@ def _ablation_table(compared: Comparison, study: Study) -> Report:
         )
     first, best = lines[0]["method"], max(lines[1:], key=lambda line: line["dice"])["method"]
     answer = (
-        f"Of the others, {best} does best against {first}: "
-        f"{interval(against(rows, best, first))} points of Dice."
+        f"Against {first}, the best of the {len(lines) - 1} alternatives is {best}. It changes Dice by "
+        f"{interval(against(rows, best, first))} points."
     )
-    unquoted = "The paper's own table is not in its text, so we cannot quote it."
+    unquoted = "Our copy of the paper has no tables, so we cannot quote its numbers."
     return dice_report(
         rows,
         f"{answer}\n\n{_terms(compared, study)} {unquoted}\n\n{markdown_table(lines)}",
