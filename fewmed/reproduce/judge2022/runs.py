@@ -27,7 +27,7 @@ from ..study import Job, Study
 from ...scans.loops import read_loop
 from ...training.devices import choose_device
 
-# %% ../../../nbs/reproduce/judge2022/runs.ipynb #43494bb3
+# %% ../../../nbs/reproduce/judge2022/runs.ipynb #b6d1f348
 SHOWN_FRAMES = 24
 CURVES = ("val_dice", "val_valid_share", "valid_share", "balanced_accuracy", "adversarial")
 _STEP_CORE_SECONDS = {"smoke": 0.1, "cpu": 0.5, "paper": 8}
@@ -37,7 +37,7 @@ def fractions(study: Study) -> Sequence[float]:
     return (0.5, 1) if study.profile == "smoke" else (0.05, 0.1, 0.25, 0.5, 1)
 
 
-_FEWER_SEEDS = {"mechanism": 3, "teacher": 2}
+_FEWER_SEEDS = {"control": 3, "mechanism": 3, "teacher": 2}
 
 
 def seeds(study: Study, fraction: float, arm: str = "baseline") -> Sequence[int]:

@@ -158,14 +158,9 @@ def train_and_score(study: Study, job: Job) -> Row:
     inner = {name: np.round(run.series(name), 7) for name in ADAPTATION_FACTS}
     return facts | {"rows": rows, "masks": masks, "inner": inner, "unseen": unseen}
 
-# %% ../../../nbs/reproduce/kim2023/runs.ipynb #a022dee9
+# %% ../../../nbs/reproduce/kim2023/runs.ipynb #84aa81eb
 _STEP_CORE_SECONDS = {"smoke": 0.1, "cpu": 0.17, "paper": 7}
-_LARGER: dict[str, Row] = {
-    "smoke": {"steps": 8},
-    "cpu": {"backbone": "resnet50", "steps": 2000},
-    "paper": {"steps": 200_000},
-}
-_SEEDS = {"smoke": (1, 1), "cpu": (3, 3), "paper": (3, 3)}  # in setting 1 and in setting 2
+_SEEDS = {"smoke": (1, 1), "cpu": (2, 1), "paper": (3, 3)}  # in setting 1 and in setting 2
 
 
 @dataclass(frozen=True)
@@ -175,15 +170,13 @@ class Place:
     fold: int
     group: int | None = None
     seed: int = 0
-    larger: bool = False
 
     def __str__(self) -> str:
         group = "" if self.group is None else f"-group{self.group}"
         seed = f"-seed{self.seed}" if self.seed else ""
-        larger = "-larger" if self.larger else ""
-        return f"fold{self.fold}{group}{seed}{larger}"
+        return f"fold{self.fold}{group}{seed}"
 
-# %% ../../../nbs/reproduce/kim2023/runs.ipynb #92c6d836
+# %% ../../../nbs/reproduce/kim2023/runs.ipynb #9c8e9aff
 def kim_job(
     study: Study,
     name: str,
@@ -195,8 +188,7 @@ def kim_job(
 ) -> Job:
     # A continuation must not repeat its baseline's episodes, so each seed takes two numbers.
     seed = 2 * place.seed + bool(after)
-    scale = _LARGER[study.profile] if place.larger else {}
-    s = study.few_shot(**PLAIN | scale | {"seed": seed} | own)
+    s = study.few_shot(**PLAIN | {"seed": seed} | own)
     cost = (s.steps * (1 if s.meta == "none" else 2) + 100) * _STEP_CORE_SECONDS[study.profile]
     settings = s.model_dump(exclude=set(OF_A_LEARNER) if s.meta == "none" else None)
     options = {"fold": place.fold, "group": place.group, **options}
@@ -228,12 +220,12 @@ def continued_job(
     return kim_job(study, name, train_and_score, place, own, after, protocols=list(protocols))
 
 
-def method_jobs(study: Study, variant: str, setting: int, larger: bool = False) -> list[Job]:
+def method_jobs(study: Study, variant: str, setting: int) -> list[Job]:
     """The runs whose rows make one method's line of a table."""
-    count = study.seeds or (1 if larger else _SEEDS[study.profile][setting - 1])
+    count = study.seeds or _SEEDS[study.profile][setting - 1]
     groups = [None] if setting == 1 else [0, 1]
     places = [
-        Place(fold, group, seed, larger)
+        Place(fold, group, seed)
         for seed in range(count)
         for fold in study.fold_numbers
         for group in groups
