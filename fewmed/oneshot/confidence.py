@@ -16,13 +16,13 @@ from torch import Tensor
 from .voting import class_dice
 from ..scans.scan import Array
 
-# %% ../../nbs/oneshot/confidence.ipynb #0d5c24f1
+# %% ../../nbs/oneshot/confidence.ipynb #7436f8f0
 WEIGHTS: dict[str, dict[str, float]] = {
-    "taught": {"": -7.05, "agreement": 3.37, "sureness": 6.54},
-    "alone": {"": -8.79, "sureness": 6.86, "bulk": 4.63},
-    "guided": {"": -5.17, "least_agreement": 2.72, "fit": 1.34, "bulk": 3.71},
-    "matched": {"": -8.68, "fit": 3.92, "bulk": 7.24},
-    "stable": {"": -2.35, "steadiness_odds": 1.07, "bulk_odds": 0.43},
+    "taught": {"": -7.01, "agreement": 3.28, "sureness": 6.59},
+    "alone": {"": -8.75, "sureness": 6.88, "bulk": 4.56},
+    "guided": {"": -5.21, "least_agreement": 2.5, "fit": 1.4, "bulk": 3.87},
+    "matched": {"": -8.78, "fit": 4.01, "bulk": 7.26},
+    "stable": {"": -2.11, "steadiness_odds": 1.25, "bulk_odds": 0.3},
 }
 UNLIKE_FACTOR = 1 / 3  # no scan that is unlike its support was there to fit on
 

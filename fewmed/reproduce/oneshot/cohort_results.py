@@ -141,7 +141,7 @@ def _gallery(study: Study) -> Report:
     caption = "fewmed's masks are in colour, and the experts' outlines in white. The Dice is of the whole case."
     return Report(text=text, picture=picture, caption=caption)
 
-# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #3e1621b0
+# %% ../../../nbs/reproduce/oneshot/cohort_results.ipynb #d456f4a8
 def _picture(study: Study) -> Figure:
     figure = new_figure(5.6, columns=2)
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(3, 2.6)).flat
@@ -174,7 +174,7 @@ def _report(study: Study) -> Report:
         "support, the others are the queries, and "
         "up to 20 of those are the unlabelled pool; CHAOS keeps its five folds. Supports 0 to "
         "2 chose the design. Supports 3 and 4 were "
-        "scored once, but twice for CHAOS and the fetal heads, and three times for the cells. "
+        "scored once for the hearts, three times for the cells and twice for the others. "
         "ANTs (`SyN`) is slow, so it ran on some "
         "queries only, and the pool of 2 "
         "on those queries of supports 0 to 2.\n\n"
