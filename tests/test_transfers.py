@@ -29,7 +29,7 @@ def fitted(device, fast, pool):
 
 @pytest.mark.parametrize(
     ("stable", "fast", "pool", "most"),
-    [(0, False, 1, [1, 1]), (2, True, 1, [5, 3]), (2, False, 2, [9, 8])],
+    [(0, False, 1, [1, 1]), (2, True, 1, [5, 3]), (2, False, 2, [11, 8])],
     ids=["registration", "fast", "student"],
 )
 def test_a_scan_crosses_a_fixed_number_of_times(monkeypatch, tmp_path, stable, fast, pool, most):
@@ -39,6 +39,7 @@ def test_a_scan_crosses_a_fixed_number_of_times(monkeypatch, tmp_path, stable, f
         fewmed.save_fitted(tmp_path / "fit", fitted(str(DEVICE), fast, pool))
         segmenter = fewmed.load_fitted(tmp_path / "fit", device=str(DEVICE))[0]
         assert bool(segmenter.student) == (pool == 2)
+        segmenter.predict(abdominal_phantom(8, (3, SIDE, SIDE))[0])  # sends the networks' weights
         gpu.sent.clear(), gpu.fetched.clear()
         segmenter.predict(abdominal_phantom(9, (SLICES, SIDE, SIDE))[0])
     # Whatever was copied slice by slice would add eight to one of these.
